@@ -1,0 +1,67 @@
+project('cnn', 'c',
+  version: '0.1.0',
+  meson_version: '>= 0.61',
+  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=release', 'optimization=2'],
+)
+
+assert(host_machine.endian() == 'little', 'cnn needs a little-endian machine')
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-D_FILE_OFFSET_BITS=64',
+  '-DCNN_VERSION="@0@"'.format(meson.project_version()),
+  '-fno-math-errno',
+  '-ffunction-sections',
+  '-fdata-sections',
+  '-Wshadow',
+  '-Wmissing-prototypes',
+  '-Wvla',
+  '-Wno-missing-field-initializers',
+  language: 'c',
+)
+add_project_link_arguments('-Wl,--gc-sections', language: 'c')
+includes = include_directories('include', 'src', '.')
+
+# Each folder adds to these. The core is what inference needs.
+core_sources = []
+core_objects = []
+core_dependencies = [dependency('threads'), cc.find_library('m', required: false)]
+full_sources = []
+full_dependencies = []
+
+foreach folder : [
+  'src/base',
+  'src/graph',
+  'kernels',
+  'src/ops',
+  'src/runtime',
+  'src/passes',
+  'src/image',
+  'datasets',
+  'src/formats',
+  'src/train',
+  'src/check',
+  'src/api',
+]
+  subdir(folder)
+endforeach
+
+engine = static_library('engine', core_sources, full_sources,
+  objects: core_objects,
+  include_directories: includes,
+  dependencies: core_dependencies + full_dependencies,
+  gnu_symbol_visibility: 'hidden',
+)
+engine_dependency = declare_dependency(
+  link_with: engine,
+  include_directories: includes,
+  dependencies: core_dependencies + full_dependencies,
+)
+
+subdir('src/cli')
+# Here and not in src/cli, so that the program is build/cnn.
+program = executable('cnn', cli_sources, dependencies: engine_dependency, install: true)
+
+subdir('bench')
+subdir('tests')

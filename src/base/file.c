@@ -1,0 +1,190 @@
+/* Mapped reading and atomic writing. */
+#include "base/file.h"
+
+#include "base/buffer.h"
+#include "base/path.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    SMALLEST_MAPPED = 1 << 16,
+    LARGEST_STREAM = 1 << 29
+};
+
+static bool cannot(const char *verb, const char *path, int code, cnn_error *error)
+{
+    return FAIL(error, code == ENOMEM ? CNN_ERROR_MEMORY : CNN_ERROR_IO, "cannot %s %s: %s", verb,
+                path, strerror(code));
+}
+
+/* Returns 0 or an errno. */
+static int read_stream(int descriptor, mapped_file *file)
+{
+    buffer contents = {0};
+    int code = 0;
+    for (ssize_t got = 1; got != 0 && !code;) {
+        uint8_t piece[1 << 14];
+        got = read(descriptor, piece, sizeof piece);
+        if (got >= 0)
+            buffer_append(&contents, piece, (size_t)got);
+        else if (errno != EINTR)
+            code = errno;
+        if (contents.failed || contents.size > LARGEST_STREAM)
+            code = contents.failed ? ENOMEM : EFBIG;
+    }
+    if (code)
+        buffer_free(&contents);
+    *file = (mapped_file){{contents.data, contents.size}, true};
+    return code;
+}
+
+static int map_or_read(int descriptor, mapped_file *file)
+{
+    struct stat status;
+    if (fstat(descriptor, &status) != 0)
+        return errno;
+    if (!S_ISREG(status.st_mode) || status.st_size < SMALLEST_MAPPED)
+        return read_stream(descriptor, file);
+    if ((uint64_t)status.st_size > SIZE_MAX / 2)
+        return EFBIG;
+    void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (data == MAP_FAILED)
+        return errno;
+    file->contents = (bytes){data, (size_t)status.st_size};
+    return 0;
+}
+
+bool file_map(const char *path, mapped_file *file, cnn_error *error)
+{
+    *file = (mapped_file){0};
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return cannot("read", path, errno, error);
+    int code = map_or_read(descriptor, file);
+    close(descriptor);
+    return !code || cannot("read", path, code, error);
+}
+
+void file_unmap(mapped_file *file)
+{
+    if (file->on_heap)
+        free((void *)file->contents.data);
+    else if (file->contents.data)
+        munmap((void *)file->contents.data, file->contents.size);
+    *file = (mapped_file){0};
+}
+
+/* Opens a new file beside the target. Returns 0 or an errno. */
+static int open_temporary(file_writer *writer, const struct stat *previous)
+{
+    int folder = (int)(path_name(writer->path) - writer->path);
+    size_t size = (size_t)folder + 64;
+    char *name = malloc(size);
+    if (!name)
+        return ENOMEM;
+    for (unsigned attempt = 0; !writer->stream; attempt++) {
+        snprintf(name, size, "%.*s.cnn-%ld-%u.tmp", folder, writer->path, (long)getpid(), attempt);
+        writer->stream = fopen(name, "wbxe");
+        if (!writer->stream && errno != EEXIST) {
+            int code = errno;
+            free(name);
+            return code;
+        }
+    }
+    writer->temporary = name;
+    if (previous)
+        fchmod(fileno(writer->stream), previous->st_mode & 0777);
+    return 0;
+}
+
+static int open_writer(file_writer *writer, const char *path)
+{
+    struct stat status;
+    bool exists = stat(path, &status) == 0;
+    if (!exists && (errno != ENOENT || !*path_name(path)))
+        return errno;
+    if (exists && access(path, W_OK) != 0)
+        return errno;
+    bool regular = exists && S_ISREG(status.st_mode);
+    writer->path = regular ? realpath(path, NULL) : strdup(path);
+    if (!writer->path)
+        return errno;
+    if (regular || !exists)
+        return open_temporary(writer, regular ? &status : NULL);
+    writer->stream = fopen(path, "wbe");
+    return writer->stream ? 0 : errno;
+}
+
+bool file_begin(file_writer *writer, const char *path, cnn_error *error)
+{
+    *writer = (file_writer){0};
+    int code = open_writer(writer, path);
+    if (!code)
+        return true;
+    file_abandon(writer);
+    if (code == ENOENT)
+        return FAIL(error, CNN_ERROR_IO, "cannot write %s: its folder does not exist", path);
+    return cannot("write", path, code, error);
+}
+
+void file_append(file_writer *writer, const void *data, size_t size)
+{
+    if (!writer->failure && size && fwrite(data, 1, size, writer->stream) != size)
+        writer->failure = errno ? errno : EIO;
+}
+
+bool file_commit(file_writer *writer, cnn_error *error)
+{
+    int code = writer->failure;
+    if (!code && fflush(writer->stream) != 0)
+        code = errno;
+    if (!code && writer->temporary && fsync(fileno(writer->stream)) != 0 && errno != EINVAL)
+        code = errno;
+    if (fclose(writer->stream) != 0 && !code)
+        code = errno;
+    writer->stream = NULL;
+    if (!code && writer->temporary && rename(writer->temporary, writer->path) != 0)
+        code = errno;
+    if (code) {
+        cannot("write", writer->path, code, error);
+    } else {
+        free(writer->temporary);
+        writer->temporary = NULL;
+    }
+    file_abandon(writer);
+    return !code;
+}
+
+void file_abandon(file_writer *writer)
+{
+    if (writer->stream)
+        fclose(writer->stream);
+    if (writer->temporary)
+        unlink(writer->temporary);
+    free(writer->temporary);
+    free(writer->path);
+    *writer = (file_writer){0};
+}
+
+bool file_write(const char *path, const void *data, size_t size, cnn_error *error)
+{
+    file_writer writer;
+    if (!file_begin(&writer, path, error))
+        return false;
+    file_append(&writer, data, size);
+    return file_commit(&writer, error);
+}
+
+bool file_check_writable(const char *path, cnn_error *error)
+{
+    file_writer writer;
+    if (!file_begin(&writer, path, error))
+        return false;
+    file_abandon(&writer);
+    return true;
+}

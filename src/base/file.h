@@ -1,0 +1,43 @@
+/* Reading whole files, and writing them so that a crash or a full disk never harms the old one.
+ * Every message names the path. */
+#ifndef BASE_FILE_H
+#define BASE_FILE_H
+
+#include "base/bytes.h"
+#include "base/error.h"
+
+#include <stdio.h>
+
+typedef struct mapped_file {
+    bytes contents;
+    bool on_heap; /* pipes and small files are read, not mapped */
+} mapped_file;
+
+/* The contents are aligned to 16 bytes at least. An empty file is no error. */
+bool file_map(const char *path, mapped_file *file, cnn_error *error);
+/* Harmless on {0}. */
+void file_unmap(mapped_file *file);
+
+/* A file that is written under a temporary name, then synced and renamed into place. A link is
+ * followed, and a device or pipe is written directly. */
+typedef struct file_writer {
+    FILE *stream;
+    char *path, *temporary;
+    int failure; /* the errno of the first write that failed */
+} file_writer;
+
+bool file_begin(file_writer *writer, const char *path, cnn_error *error);
+/* A failure is reported by file_commit. */
+void file_append(file_writer *writer, const void *data, size_t size);
+/* Ends the writer whether or not it succeeds. */
+bool file_commit(file_writer *writer, cnn_error *error);
+/* Removes the temporary file. Harmless on {0} and after file_commit. */
+void file_abandon(file_writer *writer);
+
+/* The three steps in one. */
+bool file_write(const char *path, const void *data, size_t size, cnn_error *error);
+
+/* Finds out, before long work, whether file_begin would succeed. Leaves nothing behind. */
+bool file_check_writable(const char *path, cnn_error *error);
+
+#endif

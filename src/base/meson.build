@@ -1,0 +1,16 @@
+core_sources += files(
+  'buffer.c',
+  'checksum.c',
+  'error.c',
+  'escape.c',
+  'file.c',
+  'machine.c',
+  'memory.c',
+  'name_map.c',
+  'path.c',
+  'pool.c',
+  'progress.c',
+  'random.c',
+  'suggest.c',
+  'text.c',
+)

@@ -1,0 +1,46 @@
+/* Arithmetic on sizes. */
+#ifndef BASE_SIZE_H
+#define BASE_SIZE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+/* These two return false on overflow. */
+static inline bool size_multiply(size_t a, size_t b, size_t *product)
+{
+    return !__builtin_mul_overflow(a, b, product);
+}
+
+static inline bool size_add(size_t a, size_t b, size_t *sum)
+{
+    return !__builtin_add_overflow(a, b, sum);
+}
+
+static inline size_t divide_up(size_t value, size_t divisor)
+{
+    return value / divisor + (value % divisor != 0);
+}
+
+static inline size_t round_up(size_t value, size_t unit)
+{
+    return divide_up(value, unit) * unit;
+}
+
+typedef struct span {
+    size_t begin, end;
+} span;
+
+/* Share `part` of `count` items that are dealt out evenly, in whole units, to `parts` takers. */
+static inline span span_share(size_t count, size_t unit, size_t part, size_t parts)
+{
+    unsigned long long units = divide_up(count, unit);
+    size_t begin = (size_t)(units * part / parts) * unit;
+    size_t end = (size_t)(units * (part + 1) / parts) * unit;
+    return (span){MIN(begin, count), MIN(end, count)};
+}
+
+#endif

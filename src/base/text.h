@@ -1,0 +1,24 @@
+/* Text as people save it: any line ends, a byte-order mark, UTF-16 from Windows. */
+#ifndef BASE_TEXT_H
+#define BASE_TEXT_H
+
+#include "base/bytes.h"
+#include "base/memory.h"
+
+/* A terminated copy in UTF-8 with "\n" line ends and no byte-order mark. UTF-16 is known by its
+ * mark, and what is not valid UTF-8 is taken as Windows-1252. Binary data is refused. */
+char *text_decode(region *memory, bytes data, cnn_error *error);
+
+/* The same for a file; messages name it. */
+char *text_read_file(region *memory, const char *path, cnn_error *error);
+
+/* Cuts the next line off `*rest`, in place. NULL at the end of the text. */
+char *text_next_line(char **rest);
+
+/* Removes white space and no-break spaces from both ends, in place. */
+char *text_trim(char *text);
+
+/* The length of the UTF-8 character at `text`, or 0 if the bytes there are not a valid one. */
+size_t utf8_next(const char *text, size_t size, uint32_t *code_point);
+
+#endif

@@ -1,0 +1,5 @@
+/* The program's entry point. */
+int main(void)
+{
+    return 2;
+}

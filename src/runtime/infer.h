@@ -1,0 +1,25 @@
+/* Shape inference: the type and shape of every tensor, and the values of small computed ones. */
+#ifndef RUNTIME_INFER_H
+#define RUNTIME_INFER_H
+
+#include "runtime/plan.h"
+
+/* A copy of the graph's tensors, in `memory`, for the given feeds. Nodes that the fetches need get
+ * their output's type and shape; with no fetches, all nodes do. Small tensors that depend only on
+ * constants and shapes also get their data. */
+tensor *infer_tensors(const graph *model, const plan_request *request, region *memory,
+                      cnn_error *error);
+
+/* Stores the type and shape of every tensor in the graph. Open dimensions of inputs are tried at
+ * two sizes, and what varies with them is UNKNOWN. Fails if an input's rank is unknown, or if an
+ * open dimension other than the first cannot take just any size. */
+bool infer_graph(graph *model, cnn_error *error);
+
+/* Runs one node with the plain kernels. `tensors` is indexed as the node's graph is, and has data
+ * for the node's inputs; the output gets its type, shape and data, in `memory`. */
+bool infer_value(const node *item, tensor *tensors, region *memory, cnn_error *error);
+
+/* Forward FLOPs of a node whose tensors have shapes; an UNKNOWN dimension counts as 1. */
+double infer_flops(const node *item, const tensor *tensors);
+
+#endif

@@ -1,0 +1,82 @@
+/* One training step of a graph: forward, backward and the update of the weights.
+ *
+ * The parameters are the float weights and biases of convolution, depthwise and dense nodes and
+ * the scale and offset of batch norm. The learner copies them, and batch norm's running
+ * statistics, into one array and points the graph's constants there, so the graph always shows
+ * the current weights. That array belongs to the graph and outlives the learner. A plan packs
+ * weights when it is made, so make a new one after training further. */
+#ifndef RUNTIME_LEARNER_H
+#define RUNTIME_LEARNER_H
+
+#include "runtime/plan.h"
+
+typedef struct learner learner;
+
+typedef enum optimiser_kind {
+    OPTIMISER_ADAM, /* AdamW when there is weight decay */
+    OPTIMISER_SGD,  /* with momentum */
+    OPTIMISER_NONE, /* no update: learner_backward only leaves the gradients */
+} optimiser_kind;
+
+typedef struct learner_request {
+    feed input; /* float32; its shape has the batch size, which is the same in every step */
+    int logits; /* the tensor that the loss is computed from */
+    /* Nodes before this index are frozen: they run as in inference and have no backward pass. */
+    int first_trained_node;
+    optimiser_kind optimiser;
+    /* Keep whole gradients and leave the update to learner_update. Otherwise learner_backward
+     * updates each layer while its gradient is in cache. */
+    bool separate_update;
+    uint64_t seed;       /* with the step and the sample, the key of dropout */
+    size_t first_sample; /* of this process, within a batch that several share */
+    compute compute;
+} learner_request;
+
+typedef struct update_settings {
+    uint64_t step; /* from 0, for Adam's bias correction */
+    float rate;
+    float beta1; /* the momentum of SGD too */
+    float beta2, epsilon;
+    /* Filters and dense weights, never biases or batch norm, shrink by rate * weight_decay. */
+    float weight_decay;
+} update_settings;
+
+/* All that a checkpoint needs. Arrays have one layout, which depends on the graph and on
+ * first_trained_node alone, and gaps that stay zero. Those that are not needed are NULL. */
+typedef struct learner_state {
+    float *weights; /* `count` parameters, then `statistics_count` running statistics */
+    float *first_moments, *second_moments; /* `count` each */
+    float *gradients;                      /* `count`; with separate_update or OPTIMISER_NONE */
+    size_t count, statistics_count;
+} learner_state;
+
+/* The bytes that learner_new would allocate. Changes nothing. */
+bool learner_memory(const graph *model, const learner_request *request, uint64_t *bytes_needed,
+                    cnn_error *error);
+
+/* Fails, naming the node, if a trained node has no backward pass. */
+learner *learner_new(graph *model, const learner_request *request, pool *workers, cnn_error *error);
+void learner_free(learner *student);
+
+learner_state learner_get_state(learner *student);
+
+/* Where to put the batch. */
+float *learner_input(learner *student);
+/* Returns the logits, and updates the running statistics. */
+const float *learner_forward(learner *student, uint64_t step);
+/* Where to put the gradient of the loss with respect to the logits, after learner_forward. */
+float *learner_logit_gradient(learner *student);
+
+/* Called, last layer first, when gradients `begin` up to `end` are complete. */
+typedef void gradients_ready(void *user, size_t begin, size_t end);
+/* `settings` may be NULL when nothing is updated here, and `ready` always. */
+void learner_backward(learner *student, const update_settings *settings, gradients_ready *ready,
+                      void *user);
+/* Only with separate_update. */
+void learner_update(learner *student, const update_settings *settings);
+
+/* Each step's time, forward and backward together. */
+int learner_step_count(const learner *student);
+step_report learner_step_report(const learner *student, int index);
+
+#endif

@@ -1,0 +1,6 @@
+subdir('cnn')
+subdir('npy')
+subdir('tensorflow')
+subdir('tflite')
+subdir('events')
+subdir('safetensors')
