@@ -1,0 +1,32 @@
+/* TensorFlow Lite (LiteRT) files: to a listing, to a graph, and from a graph. Messages do not name
+ * the file; the caller adds that. */
+#ifndef FORMATS_TFLITE_TFLITE_H
+#define FORMATS_TFLITE_TFLITE_H
+
+#include "base/buffer.h"
+#include "graph/graph.h"
+
+struct listing;
+
+/* Whether the file carries the identifier of a .tflite. */
+bool tflite_recognise(bytes file);
+
+/* Fails only if the file's structure is damaged; faults of the model are left for `check` to name.
+ * The listing points into `file`, which must outlive it. */
+struct listing *tflite_list(bytes file, cnn_error *error);
+
+/* The first subgraph, with the labels and pixel range of the metadata. Constants point into
+ * `file`, which must outlive the graph: store its mapping in the graph's `file`. Weights that are
+ * float16, or int8 among float activations, stay so, behind OP_DEQUANTISE. */
+graph *tflite_read(bytes file, cnn_error *error);
+
+/* Appends the file to the empty buffer `out`. It holds what the outputs need, as built-in
+ * operators, and the signature "serving_default". The graph decides the rest:
+ * - An input whose first dimension is UNKNOWN gives an open batch, which starts as 1. Other
+ *   dimensions must be known.
+ * - Weights keep their type: float32, or a float16 or int8 constant behind OP_DEQUANTISE.
+ * - Quantised tensors give integer operators.
+ * Fold batch norm first for a faster model; what is left of it becomes MUL and ADD. */
+bool tflite_write(const graph *model, buffer *out, cnn_error *error);
+
+#endif
