@@ -1,0 +1,130 @@
+/* The table of loops over raw float arrays. It starts as plain C, and an instruction set
+ * overwrites the entries that it improves. Kernels allocate nothing, need no alignment, and touch
+ * nothing outside the extents they are given. Strides count floats. */
+#ifndef KERNELS_KERNELS_H
+#define KERNELS_KERNELS_H
+
+#include "kernels/convolution.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* C = clamp([C +] [bias +] A B [+ residual]). The caller blocks for the caches. */
+typedef struct gemm_block {
+    size_t rows, columns, depth;
+    const float *a; /* A(i, k) = a[i * a_row + k * a_depth], and one of the strides is 1 */
+    size_t a_row, a_depth;
+    /* B and C are cut into panels of kernel_table.panel columns, b_panel and c_panel apart. A
+     * panel stride of 0 means a plain row-major matrix. */
+    const float *b;
+    size_t b_depth, b_panel;
+    float *c;
+    size_t c_row, c_panel;
+    const float *bias;     /* one for each column, or NULL */
+    const float *residual; /* laid out as C, or NULL */
+    const limits *clamp;   /* or NULL */
+    bool accumulate;
+} gemm_block;
+
+/* Adam: m = beta1 m + (1 - beta1) g;  v = beta2 v + (1 - beta2) g^2;
+ *       w = keep w - rate m / (sqrt(v) + epsilon), with the bias correction in rate and epsilon.
+ * SGD:  m = beta1 m + g;  w = keep w - rate m. */
+typedef struct update_rule {
+    bool adam;
+    float rate, keep, beta1, beta2, epsilon;
+} update_rule;
+
+/* y = clamp(x * scale + shift), with a scale and a shift for each channel. */
+typedef struct affine {
+    const float *scale, *shift; /* either may be NULL */
+    size_t channels;
+    limits clamp;
+} affine;
+
+/* Batch norm's backward pass. g is the output's gradient where `forward` did not clamp, else 0. */
+typedef struct norm_gradient {
+    affine forward; /* with both arrays */
+    const float *mean;
+    const float *slope, *intercept; /* dx = g * scale + (x - mean) * slope + intercept */
+} norm_gradient;
+
+typedef struct kernel_table {
+    const char *name;
+    size_t lanes;     /* floats in a vector */
+    size_t tile_rows; /* the rows of C that the GEMM works on at once */
+    size_t panel;     /* and its columns; 0 if it packs for itself and takes only plain matrices */
+
+    void (*gemm)(const gemm_block *block);
+    /* y += x W, not reading the rows of W for which x is 0. */
+    void (*gemv)(const float *x, const float *w, size_t w_row, size_t depth, size_t columns,
+                 float *y);
+    void (*copy)(const float *from, size_t from_row, size_t rows, size_t columns, float *to,
+                 size_t to_row);
+    /* `rows` and `columns` are those of the source. */
+    void (*transpose)(const float *from, size_t from_row, size_t rows, size_t columns, float *to,
+                      size_t to_row);
+
+    /* Element-wise: the result may be one of the operands. In `add`, b may be NULL. */
+    void (*add)(const float *a, const float *b, float *y, size_t count, limits clamp);
+    void (*multiply)(const float *a, const float *b, float *y, size_t count);
+    /* dx = dy where low < y < high, else 0. */
+    void (*clamp_gradient)(const float *dy, const float *y, float *dx, size_t count, limits clamp);
+    void (*sigmoid)(const float *x, float *y, size_t count);
+    void (*softmax)(const float *x, float *y, size_t count);
+    /* `second` is not used by SGD. */
+    void (*update)(const update_rule *rule, const float *gradient, float *weights, float *first,
+                   float *second, size_t count);
+
+    /* Over `rows` pixels. The residual, added before the clamp, may be NULL. Sums are added to. */
+    void (*scale_shift)(const affine *map, const float *x, const float *residual, float *y,
+                        size_t rows);
+    void (*column_sums)(const float *x, size_t x_row, size_t rows, size_t columns, float *sums);
+    /* Of x - centre, and of its square. */
+    void (*moments)(const float *x, const float *centre, size_t rows, size_t channels, float *sums,
+                    float *squares);
+    /* Of g, and of g * (x - mean). */
+    void (*norm_sums)(const norm_gradient *norm, const float *x, const float *dy, size_t rows,
+                      float *sums, float *products);
+    void (*norm_input_gradient)(const norm_gradient *norm, const float *x, const float *dy,
+                                float *dx, size_t rows);
+
+    /* The maximum of each channel over a window of an image whose rows are x_row apart. */
+    void (*window_max)(const float *x, size_t x_row, size_t height, size_t width, size_t channels,
+                       float *y);
+    /* One row of a 2x2 max-pool of map(x), from `height` (1 or 2) rows of `width` pixels.
+     * `choices` may be NULL. */
+    void (*pool_row)(const affine *map, const float *x, size_t height, size_t width,
+                     size_t pooled_width, float *y, uint8_t *choices);
+    /* Its gradient with respect to map(x), for all of those pixels. */
+    void (*unpool_row)(const float *dy, const uint8_t *choices, size_t height, size_t width,
+                       size_t pooled_width, size_t channels, float *dx);
+
+    winograd_kernels winograd;
+    void (*direct)(const direct_band *band, const conv_result *result);
+    /* Adds to the filter's gradient, laid out as [out][filter row][direct_run_room()], and to the
+     * bias's. Reads only the gradient and the choices of a pooled `result`. */
+    void (*direct_pooled_gradient)(const direct_band *band, const conv_result *result,
+                                   float *filter_gradient, float *bias_gradient);
+    void (*depthwise)(const depthwise_row *row);
+
+    /* Does nothing but independent multiply-adds, and returns their FLOPs, to measure the peak. */
+    double (*burn)(size_t rounds, float *sink);
+} kernel_table;
+
+typedef enum kernels_status {
+    KERNELS_OK,
+    KERNELS_UNKNOWN_NAME,
+    KERNELS_NOT_BUILT,
+    KERNELS_NO_CPU,     /* this CPU lacks the instructions */
+    KERNELS_NO_LIBRARY, /* OpenBLAS could not be loaded */
+} kernels_status;
+
+/* `name` is auto, reference, openblas, avx2, avx512 or neon. Tables last as long as the process. */
+kernels_status kernels_find(const char *name, const kernel_table **table);
+const kernel_table *kernels_reference(void);
+
+/* OpenBLAS's name for the CPU that it has tuned for, or NULL if it cannot be loaded. */
+const char *kernels_openblas_core(void);
+
+#endif

@@ -1,0 +1,114 @@
+/* Loops over the channels of pixels in plain C: normalisation and pooling. */
+#include "kernels/reference/scalar.h"
+
+static float unclamped(const affine *map, float x, size_t channel)
+{
+    return x * (map->scale ? map->scale[channel] : 1) + (map->shift ? map->shift[channel] : 0);
+}
+
+static void scale_shift(const affine *map, const float *x, const float *residual, float *y,
+                        size_t rows)
+{
+    for (size_t row = 0, i = 0; row < rows; row++)
+        for (size_t c = 0; c < map->channels; c++, i++)
+            y[i] = clamp_to(unclamped(map, x[i], c) + (residual ? residual[i] : 0), map->clamp);
+}
+
+static void column_sums(const float *x, size_t x_row, size_t rows, size_t columns, float *sums)
+{
+    for (size_t row = 0; row < rows; row++)
+        for (size_t c = 0; c < columns; c++)
+            sums[c] += x[row * x_row + c];
+}
+
+static void moments(const float *x, const float *centre, size_t rows, size_t channels, float *sums,
+                    float *squares)
+{
+    for (size_t row = 0; row < rows; row++) {
+        for (size_t c = 0; c < channels; c++) {
+            float deviation = x[row * channels + c] - centre[c];
+            sums[c] += deviation;
+            squares[c] += deviation * deviation;
+        }
+    }
+}
+
+static float gated(const norm_gradient *norm, float x, float dy, size_t channel)
+{
+    return is_inside(unclamped(&norm->forward, x, channel), norm->forward.clamp) ? dy : 0;
+}
+
+static void norm_sums(const norm_gradient *norm, const float *x, const float *dy, size_t rows,
+                      float *sums, float *products)
+{
+    for (size_t row = 0, i = 0; row < rows; row++) {
+        for (size_t c = 0; c < norm->forward.channels; c++, i++) {
+            float g = gated(norm, x[i], dy[i], c);
+            sums[c] += g;
+            products[c] += g * (x[i] - norm->mean[c]);
+        }
+    }
+}
+
+static void norm_input_gradient(const norm_gradient *norm, const float *x, const float *dy,
+                                float *dx, size_t rows)
+{
+    for (size_t row = 0, i = 0; row < rows; row++)
+        for (size_t c = 0; c < norm->forward.channels; c++, i++)
+            dx[i] = gated(norm, x[i], dy[i], c) * norm->forward.scale[c] +
+                    (x[i] - norm->mean[c]) * norm->slope[c] + norm->intercept[c];
+}
+
+static void window_max(const float *x, size_t x_row, size_t height, size_t width, size_t channels,
+                       float *y)
+{
+    for (size_t c = 0; c < channels; c++) {
+        y[c] = x[c];
+        for (size_t i = 0; i < height; i++)
+            for (size_t j = 0; j < width; j++)
+                if (x[i * x_row + j * channels + c] > y[c])
+                    y[c] = x[i * x_row + j * channels + c];
+    }
+}
+
+static void pool_row(const affine *map, const float *x, size_t height, size_t width,
+                     size_t pooled_width, float *y, uint8_t *choices)
+{
+    for (size_t pixel = 0; pixel < pooled_width; pixel++) {
+        for (size_t c = 0; c < map->channels; c++) {
+            float cells[4];
+            for (size_t cell = 0; cell < 4; cell++) {
+                size_t i = cell / 2, j = 2 * pixel + cell % 2;
+                cells[cell] = i < height && j < width
+                                  ? unclamped(map, x[(i * width + j) * map->channels + c], c)
+                                  : -INFINITY;
+            }
+            pool_cells(cells, map->clamp, y, choices, pixel * map->channels + c);
+        }
+    }
+}
+
+static void unpool_row(const float *dy, const uint8_t *choices, size_t height, size_t width,
+                       size_t pooled_width, size_t channels, float *dx)
+{
+    for (size_t i = 0; i < height; i++) {
+        for (size_t j = 0; j < width; j++) {
+            for (size_t c = 0; c < channels; c++) {
+                size_t at = j / 2 * channels + c;
+                *dx++ = j / 2 < pooled_width && choices[at] == 2 * i + j % 2 ? dy[at] : 0;
+            }
+        }
+    }
+}
+
+void reference_fill_channels(kernel_table *table)
+{
+    table->scale_shift = scale_shift;
+    table->column_sums = column_sums;
+    table->moments = moments;
+    table->norm_sums = norm_sums;
+    table->norm_input_gradient = norm_input_gradient;
+    table->window_max = window_max;
+    table->pool_row = pool_row;
+    table->unpool_row = unpool_row;
+}

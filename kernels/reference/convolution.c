@@ -1,0 +1,108 @@
+/* Direct and depthwise convolution in plain C, and the work that is fused into a result. */
+#include "kernels/reference/scalar.h"
+
+static bool find_cell(const conv_result *result, size_t image, size_t row, size_t column,
+                      size_t channel, size_t *at)
+{
+    *at = ((image * result->height + row) * result->width + column) * result->channels + channel;
+    return row < result->height && column < result->width;
+}
+
+static bool find_pooled(const conv_result *result, size_t image, size_t row, size_t column,
+                        size_t channel, size_t *at)
+{
+    size_t pixel = (image * result->pooled_height + row / 2) * result->pooled_width + column / 2;
+    *at = pixel * result->channels + channel;
+    return row / 2 < result->pooled_height && column / 2 < result->pooled_width;
+}
+
+void reference_write_quad(const conv_result *result, size_t image, size_t row, size_t column,
+                          size_t channel, const float sums[4])
+{
+    float cells[4];
+    size_t at;
+    for (size_t cell = 0; cell < 4; cell++) {
+        cells[cell] = -INFINITY;
+        if (!find_cell(result, image, row + cell / 2, column + cell % 2, channel, &at))
+            continue;
+        cells[cell] = sums[cell] + (result->bias ? result->bias[channel] : 0) +
+                      (result->residual ? result->residual[at] : 0);
+        if (!result->pooled_width)
+            result->values[at] = clamp_to(cells[cell], result->clamp);
+    }
+    if (find_pooled(result, image, row, column, channel, &at))
+        pool_cells(cells, result->clamp, result->values, result->choices, at);
+}
+
+float reference_sum_gradient(const conv_result *result, size_t image, size_t row, size_t column,
+                             size_t channel)
+{
+    size_t at;
+    if (!find_cell(result, image, row, column, channel, &at))
+        return 0;
+    bool passes = result->pooled_width
+                      ? find_pooled(result, image, row, column, channel, &at) &&
+                            result->choices[at] == 2 * (row % 2) + column % 2
+                      : !result->values || is_inside(result->values[at], result->clamp);
+    return passes ? result->gradient[at] : 0;
+}
+
+static void direct(const direct_band *band, const conv_result *result)
+{
+    for (size_t row = 0; row < result->height; row += 2) {
+        for (size_t column = 0; column < result->width; column += 2) {
+            for (size_t c = 0; c < result->channels; c++) {
+                float sums[4] = {0};
+                for (size_t cell = 0; cell < 4; cell++) {
+                    const float *x = band->x + (row + cell / 2) * band->step_down +
+                                     (column + cell % 2) * band->step_along;
+                    for (size_t tap = 0; tap < band->filter_rows * band->run; tap++)
+                        sums[cell] +=
+                            x[band->offsets[tap]] * band->filter[tap * result->channels + c];
+                }
+                reference_write_quad(result, 0, row, column, c, sums);
+            }
+        }
+    }
+}
+
+static void direct_pooled_gradient(const direct_band *band, const conv_result *result,
+                                   float *filter_gradient, float *bias_gradient)
+{
+    for (size_t row = 0; row < result->height; row++) {
+        for (size_t column = 0; column < result->width; column++) {
+            const float *x = band->x + row * band->step_down + column * band->step_along;
+            for (size_t c = 0; c < result->channels; c++) {
+                float g = reference_sum_gradient(result, 0, row, column, c);
+                bias_gradient[c] += g;
+                for (size_t i = 0; i < band->filter_rows; i++)
+                    for (size_t j = 0; j < band->run; j++)
+                        filter_gradient[(c * band->filter_rows + i) * direct_run_room(band) + j] +=
+                            g * x[i * band->row_stride + j];
+            }
+        }
+    }
+}
+
+static void depthwise(const depthwise_row *row)
+{
+    for (size_t out = 0; out < row->out_width; out++) {
+        for (size_t c = 0; c < row->channels; c++) {
+            float sum = row->bias ? row->bias[c] : 0;
+            for (size_t j = 0; j < row->filter_width; j++) {
+                size_t column = out * row->stride + j * row->dilation - row->pad_left;
+                for (size_t i = 0; column < row->width && i < row->filter_rows; i++)
+                    sum += row->x[i * row->x_row + column * row->channels + c] *
+                           row->filter[(i * row->filter_width + j) * row->channels + c];
+            }
+            row->y[out * row->channels + c] = clamp_to(sum, row->clamp);
+        }
+    }
+}
+
+void reference_fill_convolution(kernel_table *table)
+{
+    table->direct = direct;
+    table->direct_pooled_gradient = direct_pooled_gradient;
+    table->depthwise = depthwise;
+}

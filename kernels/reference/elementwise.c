@@ -1,0 +1,64 @@
+/* Loops over flat arrays in plain C. */
+#include "kernels/reference/scalar.h"
+
+static void add(const float *a, const float *b, float *y, size_t count, limits clamp)
+{
+    for (size_t i = 0; i < count; i++)
+        y[i] = clamp_to(b ? a[i] + b[i] : a[i], clamp);
+}
+
+static void multiply(const float *a, const float *b, float *y, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        y[i] = a[i] * b[i];
+}
+
+static void clamp_gradient(const float *dy, const float *y, float *dx, size_t count, limits clamp)
+{
+    for (size_t i = 0; i < count; i++)
+        dx[i] = is_inside(y[i], clamp) ? dy[i] : 0;
+}
+
+static void sigmoid(const float *x, float *y, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        y[i] = 1 / (1 + expf(-x[i]));
+}
+
+static void softmax(const float *x, float *y, size_t count)
+{
+    float largest = -INFINITY;
+    double total = 0;
+    for (size_t i = 0; i < count; i++)
+        largest = fmaxf(largest, x[i]);
+    for (size_t i = 0; i < count; i++) {
+        y[i] = expf(x[i] - largest);
+        total += y[i];
+    }
+    for (size_t i = 0; i < count; i++)
+        y[i] /= (float)total;
+}
+
+static void update(const update_rule *rule, const float *gradient, float *weights, float *first,
+                   float *second, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        float g = gradient[i], divisor = 1;
+        first[i] = rule->beta1 * first[i] + (rule->adam ? 1 - rule->beta1 : 1) * g;
+        if (rule->adam) {
+            second[i] = rule->beta2 * second[i] + (1 - rule->beta2) * g * g;
+            divisor = sqrtf(second[i]) + rule->epsilon;
+        }
+        weights[i] = rule->keep * weights[i] - rule->rate * first[i] / divisor;
+    }
+}
+
+void reference_fill_elementwise(kernel_table *table)
+{
+    table->add = add;
+    table->multiply = multiply;
+    table->clamp_gradient = clamp_gradient;
+    table->sigmoid = sigmoid;
+    table->softmax = softmax;
+    table->update = update;
+}
