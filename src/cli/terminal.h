@@ -1,0 +1,41 @@
+/* What the program says: results on standard output, everything else on standard error. Control
+ * characters other than line ends never reach the terminal, and a progress bar gets out of the
+ * way. A failed write to standard output makes the exit status 1. */
+#ifndef CLI_TERMINAL_H
+#define CLI_TERMINAL_H
+
+#include "base/buffer.h"
+#include "base/progress.h"
+
+/* Standard output, like printf. */
+void print_result(const char *format, ...) PRINTF_LIKE(1, 2);
+/* Standard output, byte for byte: for text that is escaped already, such as CSV or DOT. Empties
+ * the buffer but keeps its memory. */
+void print_raw(buffer *text);
+
+/* Standard error; each adds a line end. --quiet drops notes and progress. */
+void print_note(const char *format, ...) PRINTF_LIKE(1, 2);
+void print_warning(const char *format, ...) PRINTF_LIKE(1, 2);
+void print_error(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* For use within one printf: format_bytes(size).text. */
+typedef struct short_text {
+    char text[32];
+} short_text;
+short_text format_bytes(uint64_t size);     /* "13.1 MB" */
+short_text format_count(uint64_t count);    /* "3,274,634" */
+short_text format_duration(double seconds); /* "350 ms", "4.2 s", "3 min 05 s", "2 h 10 min" */
+
+/* Shows a bar with rate and time left on a terminal, and a plain line now and then elsewhere. */
+observer terminal_observer(void);
+
+/* From now on the first SIGINT or SIGTERM makes the observer cancel instead of ending the process,
+ * so that work can be saved. A second one ends it. */
+void catch_interrupts(void);
+bool interrupted(void);
+
+/* For main(). terminal_finish flushes, and fails if any result could not be written. */
+void terminal_set_quiet(bool quiet);
+bool terminal_finish(cnn_error *error);
+
+#endif

@@ -1,0 +1,26 @@
+/* Loads a model of any format, with the labels and preprocessing that lie beside it. */
+#ifndef FORMATS_LOAD_H
+#define FORMATS_LOAD_H
+
+#include "base/progress.h"
+#include "formats/sniff.h"
+#include "graph/graph.h"
+
+/* Start from {0}, or pass NULL. */
+typedef struct load_options {
+    /* Tensors that the caller will feed and fetch. The model is cut to end at `outputs`, and to
+     * start at `inputs` and whichever of its own inputs are still needed. */
+    const char *const *inputs, *const *outputs;
+    int input_count, output_count;
+    const shape *input_shape; /* for a first input whose shape the file leaves open, or NULL */
+    const observer *watcher;
+} load_options;
+
+/* `format` may be NULL. Messages name the path. */
+graph *model_load(const char *path, const load_options *options, model_format *format,
+                  cnn_error *error);
+
+/* The same for a one-file model in memory, at any alignment. The graph keeps no pointer to it. */
+graph *model_load_bytes(bytes contents, const load_options *options, cnn_error *error);
+
+#endif
