@@ -1,1 +1,10 @@
-cli_sources = files('main.c')
+cli_sources = files(
+  'commands.c',
+  'flags.c',
+  'help.c',
+  'json.c',
+  'main.c',
+  'manual.c',
+  'terminal.c',
+  'units.c',
+)

@@ -30,7 +30,7 @@ short_text format_duration(double seconds); /* "350 ms", "4.2 s", "3 min 05 s", 
 observer terminal_observer(void);
 
 /* From now on the first SIGINT or SIGTERM makes the observer cancel instead of ending the process,
- * so that work can be saved. A second one ends it. */
+ * so that work can be saved. A second Ctrl-C at a terminal ends it. */
 void catch_interrupts(void);
 bool interrupted(void);
 

@@ -1,0 +1,6 @@
+/* Lists the commands. */
+#include "cli/commands.h"
+
+const command *const commands[] = {
+    NULL,
+};

@@ -1,0 +1,277 @@
+/* Turns arguments into a command's options. */
+#include "cli/flags.h"
+
+#include "base/bytes.h"
+#include "base/size.h"
+#include "base/suggest.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+
+#define COMMON(field) offsetof(common_options, field)
+static const flag common_flags[] = {
+    {NULL, NULL, FLAG_HEADING, 0, "General"},
+    {"--help", NULL, FLAG_SWITCH, COMMON(help), "show this help"},
+    {"--json", NULL, FLAG_SWITCH, COMMON(json), "print results as one JSON object a line"},
+    {"--quiet", NULL, FLAG_SWITCH, COMMON(quiet), "show no progress or notes, only warnings"},
+    {"--threads", "N", FLAG_INTEGER, COMMON(threads),
+     "threads to use (default: the cores this process may use)", 1, INT32_MAX},
+    {"--backend", "auto|reference|openblas|avx2|avx512|neon", FLAG_TEXT, COMMON(backend),
+     "the kernels to compute with (default auto)"},
+    {"--conv", "auto|im2col|winograd|direct", FLAG_TEXT, COMMON(convolution),
+     "the convolution algorithm, wherever it applies (default auto)"},
+};
+
+enum {
+    COMPUTE_FLAG_COUNT = 3 /* the last of common_flags */
+};
+
+const flag *flag_at(const command *subject, size_t index)
+{
+    if (index < subject->flag_count)
+        return &subject->flags[index];
+    index -= subject->flag_count;
+    size_t count = COUNT_OF(common_flags) - (subject->computes ? 0 : COMPUTE_FLAG_COUNT);
+    return index < count ? &common_flags[index] : NULL;
+}
+
+bool flag_given(const invocation *call, const char *name)
+{
+    for (int i = 0; i < call->given.count; i++)
+        if (strcmp(call->given.items[i], name) == 0)
+            return true;
+    return false;
+}
+
+static bool needs(const flag *item, const char *what, const char *text, cnn_error *error)
+{
+    return FAIL(error, CNN_ERROR_ARGUMENT, "%s needs %s, not '%s'", item->name, what, text);
+}
+
+static bool read_number(const flag *item, const char *text, double *value, cnn_error *error)
+{
+    char *end;
+    *value = strtod(text, &end);
+    bool whole = item->kind == FLAG_INTEGER;
+    if (end == text || *end || !isfinite(*value) || (whole && *value != floor(*value)))
+        return needs(item, whole ? "a whole number" : "a number", text, error);
+    double low = item->low, high = item->high;
+    if (low == 0 && high == 0) {
+        high = whole ? INT32_MAX : INFINITY;
+        low = -high;
+    }
+    if (whole)
+        high = MIN(high, INT32_MAX);
+    if (*value >= low && *value <= high)
+        return true;
+    return FAIL(error, CNN_ERROR_ARGUMENT, "%s must be at %s %.10g, not %s", item->name,
+                *value < low ? "least" : "most", *value < low ? low : high, text);
+}
+
+static bool read_seed(const flag *item, const char *text, uint64_t *value, cnn_error *error)
+{
+    char *end;
+    errno = 0;
+    *value = strtoull(text, &end, 10);
+    return (isdigit((unsigned char)*text) && !*end && !errno) ||
+           needs(item, "a whole number from 0 up", text, error);
+}
+
+static bool read_choice(const flag *item, const char *text, int *value, cnn_error *error)
+{
+    const char *word = item->value;
+    for (*value = 0; *word; ++*value) {
+        size_t length = strcspn(word, "|");
+        if (strlen(text) == length && strncmp(word, text, length) == 0)
+            return true;
+        word += length + (word[length] == '|');
+    }
+    return FAIL(error, CNN_ERROR_ARGUMENT, "%s needs one of %s, not '%s'", item->name, item->value,
+                text);
+}
+
+/* Returns what follows the dimension, or NULL. */
+static const char *read_dimension(const char *text, int64_t *value)
+{
+    static const char *const open_words[] = {"-1", "?", "None", "N"};
+    for (size_t i = 0; i < COUNT_OF(open_words); i++) {
+        if (strncasecmp(text, open_words[i], strlen(open_words[i])) == 0) {
+            *value = UNKNOWN;
+            return text + strlen(open_words[i]);
+        }
+    }
+    char *end;
+    *value = strtoll(text, &end, 10);
+    return *value >= 1 && *value <= MAX_ELEMENTS ? end : NULL;
+}
+
+static bool read_shape(const flag *item, const char *text, shape *form, cnn_error *error)
+{
+    *form = (shape){0};
+    const char *at = text + strspn(text, "[( ");
+    while (at && form->rank < MAX_RANK) {
+        at = read_dimension(at, &form->dims[form->rank++]);
+        if (!at)
+            break;
+        if (!at[strspn(at, ",]) ")])
+            return true;
+        size_t separator = strncmp(at, "×", strlen("×")) == 0 ? strlen("×") : strspn(at, ",xX* ");
+        at = separator ? at + separator : NULL;
+    }
+    return FAIL(error, CNN_ERROR_ARGUMENT, "%s needs sizes above 0 in the form %s, not '%s'",
+                item->name, item->value, text);
+}
+
+typedef struct parser {
+    invocation *call;
+    void *options;
+    common_options *common;
+    char **arguments;
+    int count, next;
+} parser;
+
+/* No list can be longer than the command line. */
+static bool add_text(parser *in, text_list *list, const char *text, cnn_error *error)
+{
+    if (!list->items)
+        list->items = region_new(&in->call->memory, (size_t)in->count, sizeof(char *), error);
+    if (!list->items)
+        return false;
+    list->items[list->count++] = text;
+    return true;
+}
+
+static bool store(parser *in, const flag *item, void *field, const char *text, cnn_error *error)
+{
+    double number;
+    int choice;
+    switch (item->kind) {
+    case FLAG_TEXT:
+        *(const char **)field = text;
+        /* The values of the shared flags are words, yet the library takes them as text. */
+        return (field != &in->common->backend && field != &in->common->convolution) ||
+               read_choice(item, text, &choice, error);
+    case FLAG_LIST:
+        return add_text(in, field, text, error);
+    case FLAG_INTEGER:
+        if (!read_number(item, text, &number, error))
+            return false;
+        *(int *)field = (int)number;
+        return true;
+    case FLAG_SEED:
+        return read_seed(item, text, field, error);
+    case FLAG_REAL:
+        return read_number(item, text, field, error);
+    case FLAG_CHOICE:
+        return read_choice(item, text, field, error);
+    case FLAG_SHAPE:
+        return read_shape(item, text, field, error);
+    default:
+        *(bool *)field = true;
+        return true;
+    }
+}
+
+/* TensorFlow's tools spell their flags with underscores, so those count as hyphens. */
+static bool same_flag(const char *typed, const char *name)
+{
+    for (; *name; typed++, name++)
+        if (*typed != *name && !(*typed == '_' && *name == '-'))
+            return false;
+    return !*typed;
+}
+
+static const flag *find_flag(parser *in, const char *typed, void **field, cnn_error *error)
+{
+    const command *subject = in->call->command;
+    suggestions nearest = {.typed = typed};
+    const flag *item;
+    for (size_t i = 0; (item = flag_at(subject, i)); i++) {
+        if (item->kind == FLAG_HEADING)
+            continue;
+        if (same_flag(typed, item->name)) {
+            *field = (char *)(i < subject->flag_count ? in->options : in->common) + item->offset;
+            return item;
+        }
+        suggestions_offer(&nearest, item->name);
+    }
+    error_set(error, CNN_ERROR_ARGUMENT, "'cnn %s' has no flag %s", subject->name, typed);
+    if (suggestions_likely(&nearest))
+        error_append(error, "; did you mean %s?", suggestions_likely(&nearest));
+    return NULL;
+}
+
+/* Takes "--name", "--name value", "--name=value" and "-n5". */
+static bool parse_flag(parser *in, const char *word, cnn_error *error)
+{
+    size_t length = word[1] != '-' && isdigit((unsigned char)word[2]) ? 2 : strcspn(word, "=");
+    const char *value = word[length] ? word + length + (word[length] == '=') : NULL;
+    const char *typed = region_text(&in->call->memory, word, length, error);
+    void *field = NULL;
+    const flag *item = typed ? find_flag(in, typed, &field, error) : NULL;
+    if (!item)
+        return false;
+    if (item->kind == FLAG_SWITCH) {
+        if (value)
+            return FAIL(error, CNN_ERROR_ARGUMENT, "%s takes no value", item->name);
+    } else {
+        if (!value && in->next < in->count && strncmp(in->arguments[in->next], "--", 2) != 0)
+            value = in->arguments[in->next++];
+        if (!value || !*value)
+            return FAIL(error, CNN_ERROR_ARGUMENT, "%s needs a value: %s %s", item->name,
+                        item->name, item->value);
+    }
+    return store(in, item, field, value, error) &&
+           add_text(in, &in->call->given, item->name, error);
+}
+
+static bool wants_help(int count, char **arguments)
+{
+    for (int i = 0; i < count && strcmp(arguments[i], "--") != 0; i++)
+        if (strcmp(arguments[i], "--help") == 0 || strcmp(arguments[i], "-h") == 0)
+            return true;
+    return false;
+}
+
+static bool check_operands(const invocation *call, cnn_error *error)
+{
+    const command *subject = call->command;
+    if (call->operands.count < subject->min_operands)
+        return FAIL(error, CNN_ERROR_ARGUMENT, "an argument is missing: cnn %s %s", subject->name,
+                    subject->synopsis);
+    if (call->operands.count > subject->max_operands)
+        return FAIL(error, CNN_ERROR_ARGUMENT, "unexpected argument '%s': cnn %s %s",
+                    call->operands.items[subject->max_operands], subject->name, subject->synopsis);
+    return true;
+}
+
+bool flags_parse(invocation *call, int count, char **arguments, common_options *common,
+                 cnn_error *error)
+{
+    *common = (common_options){.help = wants_help(count, arguments)};
+    if (common->help)
+        return true;
+    const command *subject = call->command;
+    void *options = region_new(&call->memory, 1, subject->options_size, error);
+    if (!options)
+        return false;
+    if (subject->defaults)
+        memcpy(options, subject->defaults, subject->options_size);
+    call->options = options;
+
+    parser in = {call, options, common, arguments, count, 0};
+    for (bool flags_ended = false; in.next < count;) {
+        const char *word = arguments[in.next++];
+        if (flags_ended || word[0] != '-' || !word[1]) {
+            if (!add_text(&in, &call->operands, word, error))
+                return false;
+        } else if (strcmp(word, "--") == 0) {
+            flags_ended = true;
+        } else if (!parse_flag(&in, word, error)) {
+            return false;
+        }
+    }
+    return check_operands(call, error);
+}
