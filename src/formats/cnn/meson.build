@@ -1,0 +1,1 @@
+core_sources += files('decode.c', 'encode.c', 'read.c', 'write.c')
