@@ -1,0 +1,61 @@
+/* A whole training run: from a data set and a net to a model, its checkpoints and its report. */
+#ifndef TRAIN_TRAIN_H
+#define TRAIN_TRAIN_H
+
+#include "datasets/dataset.h"
+#include "graph/graph.h"
+#include "ops/compute.h"
+#include "train/settings.h"
+
+/* The loss is the mean cross-entropy, without label smoothing. Both are NaN for an empty part. */
+typedef struct score {
+    double loss, accuracy;
+} score;
+
+typedef struct epoch_result {
+    int epoch, epochs; /* the first is 1 */
+    score train;       /* over the epoch's batches, as they were augmented and trained on */
+    score validation, test;
+    double rate; /* at the epoch's last step */
+    double images_per_second;
+} epoch_result;
+
+/* Start from {.settings = SETTINGS_UNSET}, and set `compute` and one source of data. */
+typedef struct train_job {
+    const char *dataset, *data_dir; /* as for dataset_open */
+    const dataset_arrays *arrays;   /* in place of `dataset` */
+    const char *net;                /* a built-in name or a file; NULL picks one for the data */
+    const char *net_text;           /* in place of `net` */
+    train_settings settings;
+    compute compute;
+
+    /* The model's path. The checkpoint, report and frozen copy lie beside it. With NULL nothing is
+     * written, and the next four count for nothing. */
+    const char *out;
+    bool resume, report;
+    int checkpoint_every; /* in epochs; 0 writes one only when the run is cancelled */
+    int export_every;     /* in epochs; 0 for never */
+    const char *logdir;   /* for TensorBoard, or NULL */
+
+    const observer *watcher; /* may be NULL; it sees every step, and can cancel */
+    /* May be NULL. Returning false cancels the run. */
+    bool (*epoch_done)(void *user, const epoch_result *result);
+    void *user;
+} train_job;
+
+typedef struct train_outcome {
+    int epochs;     /* that were run */
+    int best_epoch; /* whose weights early stopping kept, or 0 */
+    score test;     /* of the model that is returned */
+    uint32_t test_count;
+} train_outcome;
+
+/* Returns the model, with its labels and preprocessing. A cancelled run leaves a checkpoint and
+ * fails with CNN_ERROR_CANCELLED. No failure touches the file at `out`. */
+graph *train(const train_job *job, train_outcome *outcome, cnn_error *error);
+
+#define CHECKPOINT_EXTENSION ".ckpt"
+#define REPORT_EXTENSION ".html"
+#define FROZEN_EXTENSION ".pb"
+
+#endif
