@@ -8,11 +8,11 @@
 #include "graph/graph.h"
 #include "ops/compute.h"
 
-/* Replaces the filters and dense weights by int8 constants: symmetric, within 127 of zero, with a
- * scale for each index of the last axis. (For a depthwise filter with a multiplier of 1 that is
- * axis 2; with a greater one the filter has one scale.) Biases and activations stay float, and so
- * do weights too few to be worth it. The graph runs again after pass_widen. */
-bool quantise_weights(graph *model, cnn_error *error);
+/* Stores the filters and dense weights as `type`, behind an OP_DEQUANTISE. Biases and activations
+ * stay float. DTYPE_F16 refuses a weight beyond its range. DTYPE_I8 is symmetric, within 127 of
+ * zero, with a scale for each output channel, and leaves out tensors too small to be worth it. A
+ * depthwise filter with several channels and a multiplier above 1 has one scale. */
+bool quantise_weights(graph *model, dtype type, cnn_error *error);
 
 /* Typical inputs, from which the range of every activation is measured. */
 typedef struct calibration {
