@@ -9,8 +9,9 @@ static bool infer(const op_site *site, tensor *output, cnn_error *error)
     if (!operand_axis(site->node->attributes.axis, from->rank, &axis, error))
         return false;
     if (from->dims[axis] == 0)
-        return FAIL(error, CNN_ERROR_INVALID, "axis %d of %s is empty, so it has no largest element",
-                    axis, shape_format(from).text);
+        return FAIL(error, CNN_ERROR_INVALID,
+                    "axis %d of %s is empty, so it has no largest element", axis,
+                    shape_format(from).text);
     output->shape = (shape){0};
     for (int i = 0; i < from->rank; i++)
         if (i != axis)

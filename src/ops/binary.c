@@ -184,7 +184,8 @@ static bool is_short_channel_list(const op_site *site)
 static void channel_run(const void *job, const walk_run *run)
 {
     const op_call *call = job;
-    combine_with_cycle(call, run, 1, call->inputs[1], shape_elements(&call->site->inputs[1]->shape));
+    combine_with_cycle(call, run, 1, call->inputs[1],
+                       shape_elements(&call->site->inputs[1]->shape));
 }
 
 static void forward(const op_call *call)

@@ -1,1 +1,20 @@
+core_sources += files(
+  'arg_max.c',
+  'binary.c',
+  'concat.c',
+  'convert.c',
+  'lrn.c',
+  'operands.c',
+  'pad.c',
+  'quantised.c',
+  'reduce.c',
+  'strided_slice.c',
+  'table.c',
+  'through_float.c',
+  'transpose.c',
+  'unary.c',
+  'views.c',
+  'walk.c',
+)
+
 subdir('layers')

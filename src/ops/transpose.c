@@ -59,4 +59,5 @@ static void backward(const op_call *call)
                      sizeof(float));
 }
 
-const op op_transpose = {"transpose", 2, 2, infer, .prepare = prepare, .forward = forward, .backward = backward};
+const op op_transpose = {"transpose",         2, 2, infer, .prepare = prepare, .forward = forward,
+                         .backward = backward};

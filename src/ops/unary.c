@@ -191,7 +191,10 @@ static void backward(const op_call *call)
         walk_flat(shape_elements(&call->site->output->shape), call->workers, gradient_run, call);
 }
 
-#define ACTIVATION(name) {name, 1, 1, infer, .prepare = prepare_activation, .forward = forward, .backward = backward}
+#define ACTIVATION(name)                                                                           \
+    {                                                                                              \
+        name, 1, 1, infer, .prepare = prepare_activation, .forward = forward, .backward = backward \
+    }
 const op op_relu = ACTIVATION("relu");
 const op op_relu6 = ACTIVATION("relu6");
 const op op_leaky_relu = ACTIVATION("leaky_relu");

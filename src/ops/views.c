@@ -33,7 +33,8 @@ static bool infer_reshape(const op_site *site, tensor *output, cnn_error *error)
         if (form.dims[axis] == UNKNOWN && open == UNKNOWN)
             open = axis;
         else
-            fits = form.dims[axis] >= 0 && !__builtin_mul_overflow(stated, form.dims[axis], &stated);
+            fits =
+                form.dims[axis] >= 0 && !__builtin_mul_overflow(stated, form.dims[axis], &stated);
     }
     fits = fits && (open == UNKNOWN ? stated == elements : stated > 0 && elements % stated == 0);
     if (!fits)
@@ -95,5 +96,6 @@ static void forward_shape(const op_call *call)
 const op op_identity = {"identity", 1, 1, infer_identity, .forward = copy_bytes, .is_view = true};
 const op op_reshape = {"reshape", 2, 2, infer_reshape, .forward = copy_bytes, .is_view = true};
 const op op_squeeze = {"squeeze", 1, 2, infer_squeeze, .forward = copy_bytes, .is_view = true};
-const op op_expand_dims = {"expand_dims", 1, 1, infer_expand_dims, .forward = copy_bytes, .is_view = true};
+const op op_expand_dims = {"expand_dims",  1, 1, infer_expand_dims, .forward = copy_bytes,
+                           .is_view = true};
 const op op_shape = {"shape", 1, 1, infer_shape, .forward = forward_shape};
