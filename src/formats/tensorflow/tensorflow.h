@@ -1,0 +1,42 @@
+/* TensorFlow's files: GraphDef (.pb and .pbtxt), SavedModel and TensorFlow 1 checkpoints. The
+ * functions that take a path name it in their messages. */
+#ifndef FORMATS_TENSORFLOW_TENSORFLOW_H
+#define FORMATS_TENSORFLOW_TENSORFLOW_H
+
+#include "base/buffer.h"
+#include "formats/listing/listing.h"
+#include "formats/load.h"
+
+/* The linked listing of a model in one of TensorFlow's four formats. A .pb or .pbtxt is listed as
+ * it is. A SavedModel or checkpoint is listed as if frozen: its variables are constants, its
+ * functions are inlined, and its inputs and outputs are marked. */
+listing *tensorflow_list(const char *path, model_format format, cnn_error *error);
+
+/* The same for a one-file model in memory, which must outlive the listing. */
+listing *tensorflow_list_bytes(bytes contents, model_format format, cnn_error *error);
+
+/* Translates what the outputs need, for inference and under the original names. The graph's inputs
+ * and outputs start with those of `options`, in order, and graph_find knows them by the names
+ * given there. It keeps no pointer to the listing, to which nodes and tensors may be added.
+ * If ops are missing, the status is CNN_ERROR_UNSUPPORTED and the message names them all. */
+graph *tensorflow_import(listing *list, const load_options *options, cnn_error *error);
+
+/* tensorflow_list, then tensorflow_import. */
+graph *tensorflow_load(const char *path, model_format format, const load_options *options,
+                       cnn_error *error);
+
+/* Whether the importer has a translation for this op. */
+bool tensorflow_knows_op(const char *op);
+
+/* These two append a GraphDef. Float16 and int8 weights keep their size in the file; a graph with
+ * quantised activations is refused. A name that TensorFlow would not accept is adjusted. */
+bool tensorflow_encode(const graph *model, buffer *out, cnn_error *error);
+/* Nodes and attributes that have `raw` bytes are copied from them. */
+bool tensorflow_encode_listing(const listing *list, buffer *out, cnn_error *error);
+
+/* A frozen .pb. */
+bool tensorflow_write(const graph *model, const char *path, cnn_error *error);
+/* A folder, made if need be, with the tag "serve" and the signature "serving_default". */
+bool tensorflow_write_saved_model(const graph *model, const char *folder, cnn_error *error);
+
+#endif
