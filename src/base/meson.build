@@ -13,4 +13,5 @@ core_sources += files(
   'random.c',
   'suggest.c',
   'text.c',
+  'units.c',
 )

@@ -6,5 +6,4 @@ cli_sources = files(
   'main.c',
   'manual.c',
   'terminal.c',
-  'units.c',
 )

@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 #include "base/progress.h"
+#include "base/units.h"
 
 /* Standard output, like printf. */
 void print_result(const char *format, ...) PRINTF_LIKE(1, 2);
@@ -17,14 +18,6 @@ void print_raw(buffer *text);
 void print_note(const char *format, ...) PRINTF_LIKE(1, 2);
 void print_warning(const char *format, ...) PRINTF_LIKE(1, 2);
 void print_error(const char *format, ...) PRINTF_LIKE(1, 2);
-
-/* For use within one printf: format_bytes(size).text. */
-typedef struct short_text {
-    char text[32];
-} short_text;
-short_text format_bytes(uint64_t size);     /* "13.1 MB" */
-short_text format_count(uint64_t count);    /* "3,274,634" */
-short_text format_duration(double seconds); /* "350 ms", "4.2 s", "3 min 05 s", "2 h 10 min" */
 
 /* Shows a bar with rate and time left on a terminal, and a plain line now and then elsewhere. */
 observer terminal_observer(void);

@@ -1,3 +1,5 @@
+core_sources += files('sniff.c')
+
 subdir('cnn')
 subdir('npy')
 subdir('tensorflow')

@@ -1,5 +1,5 @@
-/* Sizes, counts and times as people read them. */
-#include "cli/terminal.h"
+/* Formats sizes, counts and times. */
+#include "base/units.h"
 
 #include "base/size.h"
 

@@ -1,0 +1,56 @@
+/* Any model as an image classifier: finds its picture input, its scores and its labels, and
+ * assumes, saying so, what a foreign model does not state. */
+#ifndef API_CLASSIFIER_H
+#define API_CLASSIFIER_H
+
+#include "base/progress.h"
+#include "formats/ends.h"
+#include "runtime/plan.h"
+
+/* Zeros leave things to the model; only `compute` must be set. */
+typedef struct classifier_options {
+    const char *input, *output; /* tensors */
+    shape input_shape;          /* rank 0 for none */
+    const char *labels_path;
+    bool has_mean, has_deviation, has_resize, digit;
+    float mean[3], deviation[3];
+    resize_mode resize;
+    int batch; /* the pictures that one run should take, if the model allows it */
+    compute compute;
+    const observer *watcher;
+} classifier_options;
+
+typedef enum score_kind {
+    SCORES_PROBABILITIES,
+    SCORES_LOGITS,
+} score_kind;
+
+/* Read only, so threads can share it, each with a context_new(program, ...) of its own. */
+typedef struct classifier {
+    graph *model; /* optimised; it has complete preprocessing and a label for each class */
+    plan *program;
+    int class_count;
+    bool labelled; /* otherwise the labels are "0", "1", ... */
+    int batch;
+    picture_layout layout;
+    int input, scores;
+    int score_count; /* 1 stands for two classes */
+    score_kind kind;
+} classifier;
+
+classifier *classifier_open(const char *path, const classifier_options *options, cnn_error *error);
+/* Takes over `model`, even on failure. `path`, which may be NULL, is where to look for labels. */
+classifier *classifier_new(graph *model, const char *path, const classifier_options *options,
+                           cnn_error *error);
+void classifier_free(classifier *subject);
+
+/* Takes any number of pictures, prepared by model->preprocessing (image/prepare.h, dataset_fill),
+ * and writes class_count probabilities for each. Allocates nothing. */
+void classifier_run(const classifier *subject, context *state, const float *inputs, size_t count,
+                    float *probabilities);
+
+/* Writes the `count` likeliest classes, best first; count is at most class_count. */
+void classifier_rank(const classifier *subject, const float *probabilities, int count,
+                     int *classes);
+
+#endif

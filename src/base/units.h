@@ -1,0 +1,15 @@
+/* Sizes, counts and times as people read them. */
+#ifndef BASE_UNITS_H
+#define BASE_UNITS_H
+
+#include <stdint.h>
+
+/* For use within one printf: format_bytes(size).text. */
+typedef struct short_text {
+    char text[32];
+} short_text;
+short_text format_bytes(uint64_t size);     /* "13.1 MB" */
+short_text format_count(uint64_t count);    /* "3,274,634" */
+short_text format_duration(double seconds); /* "350 ms", "4.2 s", "3 min 05 s", "2 h 10 min" */
+
+#endif

@@ -1,0 +1,48 @@
+/* The flags that tell `predict`, `eval` and `export` what a foreign model does not say. */
+#ifndef CLI_MODEL_FLAGS_H
+#define CLI_MODEL_FLAGS_H
+
+#include "api/classifier.h"
+#include "cli/command.h"
+
+/* Start from {0}. */
+typedef struct model_flags {
+    const char *input, *output, *labels, *mean, *deviation;
+    shape input_shape;
+    int resize;
+    bool digit;
+} model_flags;
+
+/* Rows of a table of flags; `at` is the offset of a model_flags in the command's options. */
+/* clang-format off */
+#define PICTURE_FLAGS(at) \
+    {"--labels", "FILE", FLAG_TEXT, (at) + offsetof(model_flags, labels), \
+     "the classes' names, one a line (default: labels.txt beside the model, or its metadata)"}, \
+    {"--mean", "X[,G,B]", FLAG_TEXT, (at) + offsetof(model_flags, mean), \
+     "the model takes (pixel - mean) / std, for pixels from 0 to 255 (default 0)"}, \
+    {"--std", "X[,G,B]", FLAG_TEXT, (at) + offsetof(model_flags, deviation), \
+     "see --mean (default 255)"}, \
+    {"--resize", "stretch|crop|pad", FLAG_CHOICE, (at) + offsetof(model_flags, resize), \
+     "how a picture is brought to the model's size (default stretch)"}, \
+    {"--digit", NULL, FLAG_SWITCH, (at) + offsetof(model_flags, digit), \
+     "the model was trained on MNIST: clean pictures up to look like it"}
+
+#define MODEL_FLAGS(at) \
+    {NULL, NULL, FLAG_HEADING, 0, "For other people's models"}, \
+    PICTURE_FLAGS(at), \
+    {"--input", "TENSOR", FLAG_TEXT, (at) + offsetof(model_flags, input), \
+     "the tensor that takes the picture"}, \
+    {"--output", "TENSOR", FLAG_TEXT, (at) + offsetof(model_flags, output), \
+     "the tensor that holds the scores"}, \
+    {"--input-shape", "N,H,W,C", FLAG_SHAPE, (at) + offsetof(model_flags, input_shape), \
+     "the input's shape, if the model leaves it open"}
+/* clang-format on */
+
+/* Fills in all but `batch`. A failure is wrong usage. */
+bool model_flags_read(const invocation *call, const model_flags *flags, classifier_options *options,
+                      cnn_error *error);
+
+/* The model to use: `path`, or if that is NULL model.cnn, which must then exist. */
+const char *model_path_or_default(const char *path, cnn_error *error);
+
+#endif
