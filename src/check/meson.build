@@ -1,0 +1,4 @@
+full_sources += files(
+  'problems.c',
+  'release.c',
+)

@@ -17,6 +17,8 @@ typedef struct release_text {
     char text[40];
 } release_text;
 release_text release_format(int release);
+/* Reads "1.13" or "2.4.1". */
+bool release_parse(const char *text, int *release, cnn_error *error);
 
 /* The model under examination, and how the app will use it. */
 typedef struct subject {

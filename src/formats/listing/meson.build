@@ -1,0 +1,6 @@
+full_sources += files(
+  'link.c',
+  'listing.c',
+  'listing_type.c',
+  'walk.c',
+)
