@@ -1,4 +1,5 @@
 full_sources += files(
+  'from_graph.c',
   'link.c',
   'listing.c',
   'listing_type.c',
