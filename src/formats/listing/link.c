@@ -93,7 +93,8 @@ static void forget_links(listing *list)
     int kept = 0;
     for (int i = 0; i < list->fault_count; i++) {
         const char *kind = list->faults[i].kind;
-        if (strcmp(kind, "dangling_input") != 0 && strcmp(kind, "duplicate_name") != 0)
+        if (strcmp(kind, "dangling_input") != 0 && strcmp(kind, "duplicate_name") != 0 &&
+            strcmp(kind, "cycle") != 0)
             list->faults[kept++] = list->faults[i];
     }
     list->fault_count = kept;
@@ -109,6 +110,7 @@ bool listing_link(listing *list, cnn_error *error)
         listing_node *item = &list->nodes[i];
         size_t names_before = list->names.count;
         item->output_count = 0;
+        item->has_all_outputs = false;
         int output = listing_output(list, i, 0, error);
         if (output == NO_TENSOR)
             return false;
@@ -156,7 +158,8 @@ int listing_require(listing *list, const char *name, cnn_error *error)
 
     int port;
     int source = listing_is_tensorflow(list) ? find_port(list, name, &port) : NO_NODE;
-    if (source != NO_NODE)
+    if (source != NO_NODE &&
+        (port < list->nodes[source].output_count || !list->nodes[source].has_all_outputs))
         return listing_output(list, source, port, error);
 
     suggestions nearest = {.typed = name};

@@ -76,9 +76,10 @@ typedef struct listing_input {
 
 typedef struct listing_node {
     const char *name, *op;
-    const char *device; /* "" if none */
-    int version;        /* of the operator; 0 where the format has none */
-    bool custom;        /* `op` is the name of a custom or Flex operator */
+    const char *device;   /* "" if none */
+    int version;          /* of the operator; 0 where the format has none */
+    bool custom;          /* `op` is the name of a custom or Flex operator */
+    bool has_all_outputs; /* TensorFlow: inference has found that the op has no further ones */
     int input_count, control_count, output_count, attribute_count;
     listing_input *inputs, *controls;
     int *outputs; /* tensors */
