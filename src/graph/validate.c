@@ -6,6 +6,17 @@
 
 #define INVALID(...) FAIL(error, CNN_ERROR_INVALID, __VA_ARGS__)
 
+/* The scales run along one axis or, as those of a depthwise filter may, along the last two. */
+static bool scales_fit(const quantisation *mapping, const shape *form)
+{
+    if (mapping->axis < 0 || mapping->axis >= form->rank)
+        return false;
+    return form->dims[mapping->axis] == mapping->count ||
+           (mapping->axis >= form->rank - 2 && form->rank > 2 && shape_is_known(form) &&
+            (double)form->dims[form->rank - 2] * (double)form->dims[form->rank - 1] ==
+                mapping->count);
+}
+
 static bool check_quantisation(const tensor *item, cnn_error *error)
 {
     const quantisation *mapping = &item->quantisation;
@@ -16,8 +27,7 @@ static bool check_quantisation(const tensor *item, cnn_error *error)
     if (item->type == DTYPE_F32 || item->type == DTYPE_F16 || item->type == DTYPE_F64 ||
         item->type == DTYPE_BOOL)
         return INVALID("%s cannot be quantised", dtype_name(item->type));
-    if (mapping->count > 1 && (mapping->axis < 0 || mapping->axis >= item->shape.rank ||
-                               item->shape.dims[mapping->axis] != mapping->count))
+    if (mapping->count > 1 && !scales_fit(mapping, &item->shape))
         return INVALID("%d scales do not fit axis %d of the shape %s", mapping->count,
                        mapping->axis, shape_format(&item->shape).text);
     int32_t lowest = item->type == DTYPE_U8 ? 0 : item->type == DTYPE_I8 ? INT8_MIN : INT16_MIN;

@@ -63,7 +63,7 @@ learner_state learner_get_state(learner *student);
 /* Where to put the batch. */
 float *learner_input(learner *student);
 /* Returns the logits, and updates the running statistics. */
-const float *learner_forward(learner *student, uint64_t step);
+const float *learner_forward(learner *student, uint64_t step_number);
 /* Where to put the gradient of the loss with respect to the logits, after learner_forward. */
 float *learner_logit_gradient(learner *student);
 

@@ -1,0 +1,2 @@
+core_sources += files('analysis.c', 'arena.c', 'execution.c', 'infer.c', 'plan.c', 'schedule.c')
+full_sources += files('learner.c', 'parameters.c')

@@ -30,6 +30,9 @@ void plan_free(plan *program);
 /* A tensor of the graph with the type and shape that it has in this plan. */
 const tensor *plan_tensor(const plan *program, int index);
 
+/* The size of the arena that each context allocates. */
+size_t plan_context_bytes(const plan *program);
+
 /* `workers` is borrowed, may be NULL, and has no more threads than the plan was made for. */
 context *context_new(const plan *program, pool *workers, cnn_error *error);
 void context_free(context *state);

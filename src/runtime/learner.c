@@ -1,0 +1,396 @@
+/* Plans and runs the backward pass of a schedule, and updates its parameters. */
+#include "runtime/learner.h"
+
+#include "base/denormals.h"
+#include "base/machine.h"
+#include "runtime/parameters.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    TASK_FLOATS = 1 << 14 /* of an update or a sum: some microseconds of work */
+};
+
+/* What the backward pass adds to a step. */
+typedef struct reverse_step {
+    bool runs; /* false if no gradient comes back to its output */
+    parameter *parameters;
+    int parameter_count;
+    arena_slot scratch;
+    /* For each input: a temporary, used if the input has a gradient already. */
+    arena_slot *addends;
+    float **input_gradients;
+    op_call call;
+} reverse_step;
+
+struct learner {
+    learner_request request;
+    schedule order;
+    parameter_set parameters;
+    reverse_step *reverse;
+    arena_slot *gradients; /* indexed as the graph's tensors are; a view shares its owner's */
+    execution run;
+    pool *workers;
+};
+
+static bool keeps_gradients(const learner *student)
+{
+    return student->request.separate_update || student->request.optimiser == OPTIMISER_NONE;
+}
+
+/* Whether the op applies the update itself, from a gradient that is never stored. */
+static bool op_updates(const learner *student, const parameter *item)
+{
+    return !keeps_gradients(student) && item->input == 1 &&
+           student->order.steps[item->step].decided.updates_weights;
+}
+
+static void keep_gradient(learner *student, int owner, arena_slot *slot, int moment)
+{
+    schedule *order = &student->order;
+    arena_use(&order->layout, slot, tensor_bytes(&order->facts.tensors[owner]), moment);
+}
+
+static void plan_input_gradients(learner *student, const step *current, reverse_step *back,
+                                 int moment)
+{
+    for (int i = 0; i < current->site.input_count; i++) {
+        int owner = current->inputs[i];
+        if (current->decided.keeps_input && i < current->site.node->input_count)
+            schedule_keep(&student->order, owner, moment);
+        if (!student->order.needs_gradient[owner])
+            continue;
+        if (student->gradients[owner].used)
+            keep_gradient(student, owner, &back->addends[i], moment);
+        keep_gradient(student, owner, &student->gradients[owner], moment);
+    }
+}
+
+/* Enters what the step's backward call reads and writes into the arena. */
+static bool plan_reverse_step(learner *student, int index, cnn_error *error)
+{
+    schedule *order = &student->order;
+    step *current = &order->steps[index];
+    reverse_step *back = &student->reverse[index];
+    back->runs = student->gradients[current->output].used && tensor_bytes(current->site.output) > 0;
+    if (!back->runs)
+        return true;
+    if (!current->kind->backward) {
+        error_set(error, CNN_ERROR_UNSUPPORTED, "it has no gradient, so it cannot be trained");
+        return site_failed(&current->site, error);
+    }
+    size_t input_count = (size_t)current->site.input_count;
+    back->addends = region_new(&order->memory, input_count, sizeof(arena_slot), error);
+    back->input_gradients =
+        (float **)region_new(&order->memory, input_count, sizeof(float *), error);
+    if (!back->addends || !back->input_gradients)
+        return false;
+
+    int moment = 2 * order->step_count - index;
+    keep_gradient(student, current->output, &student->gradients[current->output], moment);
+    plan_input_gradients(student, current, back, moment);
+    if (current->decided.keeps_output)
+        schedule_keep(order, current->output, moment);
+    if (current->saved.used)
+        arena_use(&order->layout, &current->saved, current->decided.saved_bytes, moment);
+    arena_use(&order->layout, &back->scratch, current->decided.scratch_bytes, moment);
+    for (int i = 0; i < back->parameter_count; i++) {
+        parameter *item = &back->parameters[i];
+        if (!keeps_gradients(student) && !op_updates(student, item))
+            arena_use(&order->layout, &item->gradient,
+                      (item->place.end - item->place.begin) * sizeof(float), moment);
+    }
+    return true;
+}
+
+static bool plan_backward(learner *student, cnn_error *error)
+{
+    schedule *order = &student->order;
+    size_t tensor_count = (size_t)order->facts.model->tensor_count;
+    student->gradients = region_new(&order->memory, tensor_count, sizeof(arena_slot), error);
+    student->reverse =
+        region_new(&order->memory, (size_t)order->step_count, sizeof(reverse_step), error);
+    if (!student->gradients || !student->reverse)
+        return false;
+    for (int i = 0; i < student->parameters.count; i++) {
+        parameter *item = &student->parameters.items[i];
+        reverse_step *back = &student->reverse[item->step];
+        if (!item->statistic && back->parameter_count++ == 0)
+            back->parameters = item;
+    }
+    /* The loss is worked out between the passes, at the moment after the last forward step. */
+    int logits = order->storage[student->request.logits];
+    keep_gradient(student, logits, &student->gradients[logits], order->step_count);
+    for (int i = order->step_count; i-- > 0;)
+        if (!plan_reverse_step(student, i, error))
+            return false;
+    return true;
+}
+
+static plan_request forward_request(const learner *student)
+{
+    const learner_request *request = &student->request;
+    return (plan_request){&request->input, &request->logits, 1, 1, request->compute};
+}
+
+static bool plan_steps(learner *student, const graph *model, cnn_error *error)
+{
+    const learner_request *request = &student->request;
+    const plan_request forward = forward_request(student);
+    schedule *order = &student->order;
+    if (!schedule_build(order, model, &forward, request->first_trained_node, error) ||
+        !parameters_find(&student->parameters, order, error))
+        return false;
+    const tensor *input = &order->facts.tensors[request->input.tensor];
+    if (input->type != DTYPE_F32)
+        return FAIL(error, CNN_ERROR_UNSUPPORTED, "training needs a float32 input, but '%s' is %s",
+                    input->name, dtype_name(input->type));
+    return order->needs_gradient[order->storage[request->logits]] ||
+           FAIL(error, CNN_ERROR_UNSUPPORTED, "no gradient leads from '%s' to a trained layer",
+                model->tensors[request->logits].name);
+}
+
+static bool plan_memory(learner *student, cnn_error *error)
+{
+    const plan_request forward = forward_request(student);
+    return schedule_prepare(&student->order, &forward, error) && plan_backward(student, error) &&
+           arena_lay_out(&student->order.layout, error);
+}
+
+bool learner_memory(const graph *model, const learner_request *request, uint64_t *bytes_needed,
+                    cnn_error *error)
+{
+    learner trial = {.request = *request};
+    bool ok = plan_steps(&trial, model, error) && plan_memory(&trial, error);
+    if (ok) {
+        const learner_state *state = &trial.parameters.state;
+        uint64_t arrays = 1U + (request->optimiser != OPTIMISER_NONE) +
+                          (request->optimiser == OPTIMISER_ADAM) + keeps_gradients(&trial);
+        *bytes_needed = trial.order.layout.bytes +
+                        (arrays * state->count + state->statistics_count) * sizeof(float);
+        /* A frozen layer keeps a packed copy of its weights. */
+        for (int i = 0; i < trial.order.step_count; i++) {
+            const step *current = &trial.order.steps[i];
+            if (!current->site.training && current->kind->last_parameter > 0)
+                *bytes_needed += tensor_bytes(current->site.inputs[1]);
+        }
+    }
+    schedule_free(&trial.order);
+    return ok;
+}
+
+static bool allocate_array(learner *student, bool wanted, float **array, cnn_error *error)
+{
+    if (wanted)
+        *array = region_new(&student->order.memory, student->parameters.state.count, sizeof(float),
+                            error);
+    return !wanted || *array;
+}
+
+static bool allocate_state(learner *student, graph *model, cnn_error *error)
+{
+    learner_state *state = &student->parameters.state;
+    optimiser_kind optimiser = student->request.optimiser;
+    state->weights =
+        region_new(&model->memory, state->count + state->statistics_count, sizeof(float), error);
+    return state->weights &&
+           allocate_array(student, optimiser != OPTIMISER_NONE, &state->first_moments, error) &&
+           allocate_array(student, optimiser == OPTIMISER_ADAM, &state->second_moments, error) &&
+           allocate_array(student, keeps_gradients(student), &state->gradients, error);
+}
+
+static float *gradient_of(const learner *student, int owner)
+{
+    return arena_address(student->run.arena, &student->gradients[owner]);
+}
+
+static void bind_reverse_step(learner *student, int index)
+{
+    const step *current = &student->order.steps[index];
+    reverse_step *back = &student->reverse[index];
+    void *memory = student->run.arena;
+    for (int i = 0; i < current->site.input_count; i++)
+        back->input_gradients[i] = back->addends[i].used ? arena_address(memory, &back->addends[i])
+                                                         : gradient_of(student, current->inputs[i]);
+    for (int i = 0; i < back->parameter_count; i++) {
+        const parameter *item = &back->parameters[i];
+        back->input_gradients[item->input] =
+            keeps_gradients(student) ? student->parameters.state.gradients + item->place.begin
+                                     : arena_address(memory, &item->gradient);
+    }
+    back->call = student->run.calls[index];
+    back->call.scratch = arena_address(memory, &back->scratch);
+    back->call.output_gradient = gradient_of(student, current->output);
+    back->call.input_gradients = back->input_gradients;
+}
+
+learner *learner_new(graph *model, const learner_request *request, pool *workers, cnn_error *error)
+{
+    learner *student = memory_new(1, sizeof *student, error);
+    if (!student)
+        return NULL;
+    student->request = *request;
+    student->workers = workers;
+    if (!plan_steps(student, model, error) || !allocate_state(student, model, error) ||
+        !parameters_gather(&student->parameters, &student->order, error) ||
+        !plan_memory(student, error) ||
+        !execution_start(&student->run, &student->order, workers, error)) {
+        learner_free(student);
+        return NULL;
+    }
+    for (int i = 0; i < student->order.step_count; i++) {
+        student->run.calls[i].seed = request->seed;
+        student->run.calls[i].first_sample = request->first_sample;
+        if (student->reverse[i].runs)
+            bind_reverse_step(student, i);
+    }
+    parameters_publish(&student->parameters, model);
+    return student;
+}
+
+void learner_free(learner *student)
+{
+    if (!student)
+        return;
+    execution_free(&student->run);
+    schedule_free(&student->order);
+    free(student);
+}
+
+learner_state learner_get_state(learner *student)
+{
+    return student->parameters.state;
+}
+
+float *learner_input(learner *student)
+{
+    return execution_value(&student->run, &student->order, student->request.input.tensor);
+}
+
+const float *learner_forward(learner *student, uint64_t step_number)
+{
+    for (int i = 0; i < student->order.step_count; i++)
+        student->run.calls[i].step = student->reverse[i].call.step = step_number;
+    execution_forward(&student->run, &student->order);
+    return execution_value(&student->run, &student->order, student->request.logits);
+}
+
+float *learner_logit_gradient(learner *student)
+{
+    return gradient_of(student, student->order.storage[student->request.logits]);
+}
+
+/* A pass over a gradient, which either updates weights or is added to `sum`. */
+typedef struct gradient_job {
+    const kernel_table *kernels;
+    const float *gradient;
+    size_t count;
+    weight_update update;
+    float *sum;
+} gradient_job;
+
+static void gradient_task(void *shared, size_t task, int thread)
+{
+    (void)thread;
+    const gradient_job *job = shared;
+    const weight_update *update = &job->update;
+    size_t at = task * TASK_FLOATS, count = MIN(job->count - at, TASK_FLOATS);
+    if (job->sum)
+        job->kernels->add(job->sum + at, job->gradient + at, job->sum + at, count,
+                          (limits){-INFINITY, INFINITY});
+    else
+        job->kernels->update(&update->rule, job->gradient + at, update->weights + at,
+                             update->first_moments + at,
+                             update->rule.adam ? update->second_moments + at : NULL, count);
+}
+
+static void run_gradient_job(const learner *student, gradient_job job)
+{
+    job.kernels = student->request.compute.kernels;
+    pool_run(student->workers, gradient_task, &job, divide_up(job.count, TASK_FLOATS));
+}
+
+static void update_step(learner *student, const reverse_step *back, const update_settings *settings)
+{
+    for (int i = 0; i < back->parameter_count; i++) {
+        const parameter *item = &back->parameters[i];
+        if (op_updates(student, item))
+            continue;
+        gradient_job job = {.gradient = back->input_gradients[item->input],
+                            .count = item->place.end - item->place.begin};
+        job.update =
+            parameter_update(&student->parameters, item, student->request.optimiser, settings);
+        run_gradient_job(student, job);
+    }
+}
+
+static void run_reverse_step(learner *student, int index, const update_settings *settings)
+{
+    const step *current = &student->order.steps[index];
+    const reverse_step *back = &student->reverse[index];
+    op_call call = back->call;
+    weight_update update;
+    if (back->parameter_count > 0 && op_updates(student, back->parameters)) {
+        update = parameter_update(&student->parameters, back->parameters,
+                                  student->request.optimiser, settings);
+        call.update = &update;
+    }
+    current->kind->backward(&call);
+    for (int i = 0; i < current->site.input_count; i++)
+        if (back->addends[i].used)
+            run_gradient_job(student,
+                             (gradient_job){.gradient = back->input_gradients[i],
+                                            .count = back->addends[i].bytes / sizeof(float),
+                                            .sum = gradient_of(student, current->inputs[i])});
+    if (!keeps_gradients(student))
+        update_step(student, back, settings);
+}
+
+void learner_backward(learner *student, const update_settings *settings, gradients_ready *ready,
+                      void *user)
+{
+    uintptr_t mode = denormals_flush();
+    size_t finished_from = student->parameters.state.count;
+    for (int i = student->order.step_count; i-- > 0;) {
+        const reverse_step *back = &student->reverse[i];
+        if (back->runs) {
+            double start = machine_seconds();
+            run_reverse_step(student, i, settings);
+            student->run.seconds[i] += machine_seconds() - start;
+        }
+        if (ready && back->parameter_count > 0) {
+            ready(user, back->parameters->place.begin, finished_from);
+            finished_from = back->parameters->place.begin;
+        }
+    }
+    denormals_restore(mode);
+}
+
+void learner_update(learner *student, const update_settings *settings)
+{
+    if (student->request.optimiser == OPTIMISER_NONE)
+        return;
+    for (int i = 0; i < student->order.step_count; i++) {
+        double start = machine_seconds();
+        if (student->reverse[i].runs)
+            update_step(student, &student->reverse[i], settings);
+        student->run.seconds[i] += machine_seconds() - start;
+    }
+}
+
+int learner_step_count(const learner *student)
+{
+    return student->order.step_count;
+}
+
+step_report learner_step_report(const learner *student, int index)
+{
+    step_report report = execution_report(&student->run, &student->order, index);
+    const reverse_step *back = &student->reverse[index];
+    /* The gradient of the weights, and that of the input, each cost as much as the result. */
+    if (back->runs)
+        report.flops *=
+            1 + (back->parameter_count > 0) + student->order.steps[index].site.needs_input_gradient;
+    return report;
+}

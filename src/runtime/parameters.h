@@ -1,0 +1,40 @@
+/* The trained weights of a schedule, gathered into one array, and their update. Private to the
+ * runtime. */
+#ifndef RUNTIME_PARAMETERS_H
+#define RUNTIME_PARAMETERS_H
+
+#include "base/size.h"
+#include "runtime/learner.h"
+#include "runtime/schedule.h"
+
+/* A constant that training changes. */
+typedef struct parameter {
+    int step, input; /* where it is read */
+    int tensor;
+    span place;     /* in the arrays of learner_state */
+    bool statistic; /* its op updates it, and it has no gradient */
+    bool decays;
+    /* Holds the gradient from the step's backward call to its update, if gradients are not kept. */
+    arena_slot gradient;
+} parameter;
+
+typedef struct parameter_set {
+    parameter *items; /* in the order of their steps */
+    int count;
+    learner_state state;
+} parameter_set;
+
+/* Finds the parameters and gives each its place. Sets the counts of `state`, but no arrays. */
+bool parameters_find(parameter_set *set, schedule *order, cnn_error *error);
+
+/* Copies the values into `state.weights`, and makes the schedule read them there. */
+bool parameters_gather(const parameter_set *set, schedule *order, cnn_error *error);
+
+/* Makes the graph read them there too. */
+void parameters_publish(const parameter_set *set, graph *model);
+
+/* The rule and the arrays with which one parameter is updated. */
+weight_update parameter_update(const parameter_set *set, const parameter *item,
+                               optimiser_kind optimiser, const update_settings *settings);
+
+#endif
