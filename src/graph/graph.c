@@ -9,6 +9,7 @@
 enum {
     SUFFIX_ROOM = 16,          /* for "_", a number and the terminator */
     LONGEST_SHORT_NAME = 1024, /* that is also looked for with ":0" after it */
+    MAX_PROPERTIES = 1024,     /* they are searched one by one */
 };
 
 graph *graph_new(cnn_error *error)

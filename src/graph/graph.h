@@ -12,7 +12,6 @@
 
 enum {
     MAX_TENSORS = 1 << 20,
-    MAX_PROPERTIES = 1024,
 };
 
 /* A fact about a model that no computation needs, such as how its data set was split. */
