@@ -1,0 +1,110 @@
+/* Labelled pictures, in a training part and a test part.
+ *
+ * dataset_open finds out what is there, so that the caller can choose an input size. The calls
+ * that narrow or relabel the set come next. Then dataset_load brings the pictures to that size,
+ * and batches can be drawn (batch.h). */
+#ifndef DATASETS_DATASET_H
+#define DATASETS_DATASET_H
+
+#include "base/pool.h"
+#include "base/progress.h"
+#include "graph/preprocessing.h"
+#include "image/image.h"
+
+typedef enum dataset_part {
+    PART_TRAIN,
+    PART_TEST,
+    PART_COUNT,
+} dataset_part;
+
+typedef enum dataset_kind {
+    DATASET_IDX,
+    DATASET_CIFAR,
+    DATASET_PIXEL_CSV,
+    DATASET_FILES, /* folders of pictures, or a CSV that lists them */
+    DATASET_ARRAYS,
+} dataset_kind;
+
+/* Start from {0}. */
+typedef struct dataset_options {
+    const char *data_dir;    /* where a named set is looked for first, or NULL */
+    uint64_t seed;           /* decides the split, if the set has no test part, and dataset_limit */
+    bool for_evaluation;     /* one class is enough, and so is a test part alone */
+    const observer *watcher; /* must last until dataset_load has returned */
+} dataset_options;
+
+/* Read only. */
+typedef struct dataset {
+    dataset_kind kind;
+    const char *location; /* the absolute path of its folder or file; "" for arrays */
+    const char *const *labels;
+    int label_count;
+    uint32_t counts[PART_COUNT]; /* dataset_load lowers them by the files that it has to skip */
+    bool was_split;              /* it has no test part of its own, so the seed chose one */
+
+    /* As stored. Of files, these are the median of a sample. */
+    int height, width, channels;
+    bool uniform; /* all the pictures seem to have that size */
+    bool digits;  /* handwriting in MNIST's style: the model should store the digit clean-up */
+    bool symbols; /* digits or letters in any style, which must never be mirrored */
+
+    /* A hash of the samples' names and classes (of their pixels, if they are not files). It does
+     * not depend on the seed, the location or the calls below: if it is the one seen in training,
+     * the same seed gives the same split. */
+    uint64_t identity;
+    /* Set by dataset_load: a hash of the pixels and labels of both parts, in order. */
+    uint64_t fingerprint;
+
+    struct dataset_store *store;
+} dataset;
+
+/* `name` is mnist, fashion-mnist, cifar10 or a path. A named set may be downloaded. */
+dataset *dataset_open(const char *name, const dataset_options *options, cnn_error *error);
+
+/* The caller's memory, which is not copied and must outlive the set. */
+typedef struct dataset_arrays {
+    int height, width, channels;
+    int label_count;
+    const char *const *label_names; /* NULL for "0", "1", ... */
+    struct {
+        uint32_t count;        /* with no test samples, the training ones are split */
+        const uint8_t *pixels; /* [count, height, width, channels] */
+        const int32_t *labels;
+    } parts[PART_COUNT];
+} dataset_arrays;
+
+dataset *dataset_from_arrays(const dataset_arrays *arrays, const dataset_options *options,
+                             cnn_error *error);
+
+/* Harmless on NULL. */
+void dataset_free(dataset *data);
+
+/* Keeps the first `count` samples of a part after shuffling. With 0, the part is not loaded. */
+void dataset_limit(dataset *data, dataset_part part, uint32_t count);
+
+/* Undoes the split, for a model that never saw this set: every sample becomes a test sample. Does
+ * nothing to a set with a test part of its own. */
+void dataset_test_on_all(dataset *data);
+
+/* Renumbers the classes as a model has them, by name. A class that the model lacks is an error. */
+bool dataset_match_labels(dataset *data, const char *const *labels, int label_count,
+                          cnn_error *error);
+
+/* Prepares the pictures by `steps`; files are decoded into the cache, or found there. Warns of
+ * skipped files and of identical ones in both parts. Call it once. */
+bool dataset_load(dataset *data, const preprocessing *steps, pool *workers, cnn_error *error);
+
+/* Tells the observer the classes and their counts, and warns of imbalance. */
+bool dataset_describe(const dataset *data, cnn_error *error);
+
+int dataset_label(const dataset *data, dataset_part part, uint32_t index);
+/* The sample's path below the set's folder, or NULL if it is not a file. */
+const char *dataset_file(const dataset *data, dataset_part part, uint32_t index);
+/* After dataset_load: the prepared picture. Its pixels belong to the set and are read only. */
+image dataset_picture(const dataset *data, dataset_part part, uint32_t index);
+
+/* After dataset_load: each channel's mean and standard deviation over the training part, with
+ * pixels from 0 to 1. A deviation is never 0. */
+void dataset_statistics(const dataset *data, float mean[3], float deviation[3]);
+
+#endif

@@ -1,0 +1,40 @@
+/* A picture in memory. */
+#ifndef IMAGE_IMAGE_H
+#define IMAGE_IMAGE_H
+
+#include "base/error.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    MAX_IMAGE_SIDE = 65535,
+    MAX_IMAGE_PIXELS = 1 << 28,
+};
+
+/* Rows from the top, without padding. 1 channel is gray, 3 are RGB. */
+typedef struct image {
+    int height, width, channels;
+    uint8_t *pixels;
+} image;
+
+/* Refuses an empty picture, and one beyond the limits above. */
+bool image_check_size(int64_t height, int64_t width, cnn_error *error);
+
+/* A black picture. */
+bool image_new(image *picture, int height, int width, int channels, cnn_error *error);
+/* Harmless on {0}, which it leaves behind. */
+void image_free(image *picture);
+
+static inline size_t image_bytes(const image *picture)
+{
+    return (size_t)picture->height * (size_t)picture->width * (size_t)picture->channels;
+}
+
+/* Brightness by ITU-R BT.601, rounded as Pillow rounds it. */
+static inline uint8_t image_luma(const uint8_t *rgb)
+{
+    return (uint8_t)((19595U * rgb[0] + 38470U * rgb[1] + 7471U * rgb[2] + 0x8000U) >> 16);
+}
+
+#endif
