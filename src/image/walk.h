@@ -1,0 +1,35 @@
+/* Finds the pictures below a folder. */
+#ifndef IMAGE_WALK_H
+#define IMAGE_WALK_H
+
+#include "base/memory.h"
+#include "base/progress.h"
+
+enum {
+    MAX_FOLDER_DEPTH = 64
+};
+
+typedef struct picture_file {
+    const char *name; /* the path below the folder */
+    uint64_t size;
+    int64_t modified; /* nanoseconds */
+} picture_file;
+
+/* Start from {0}. */
+typedef struct picture_list {
+    picture_file *files; /* in the order of strcmp */
+    size_t count, capacity;
+    region names;
+} picture_list;
+
+/* A picture is a file with a picture's extension or, failing that, signature. Hidden names and
+ * what archivers and file managers leave behind are passed over. Links are followed, and a folder
+ * that several lead to is read once. The observer is warned of folders that cannot be read. */
+bool picture_list_scan(picture_list *list, const char *folder, const observer *watcher,
+                       cnn_error *error);
+void picture_list_free(picture_list *list);
+
+/* Whether a file or folder of this name is passed over. */
+bool is_clutter(const char *name);
+
+#endif
