@@ -10,11 +10,11 @@
  * asks for the full size. */
 bool image_decode(bytes data, int least_side, image *picture, cnn_error *error);
 
-/* The same for a file; messages name it. */
-bool image_read(const char *path, int least_side, image *picture, cnn_error *error);
+/* The same, except that light strokes on a transparent canvas go over black, where they show. */
+bool image_decode_drawing(bytes data, int least_side, image *picture, cnn_error *error);
 
-/* The size and channels that the header gives, without pixels. False if it cannot be read. */
-bool image_probe(bytes data, image *shape);
+/* image_decode for a file; messages name it. */
+bool image_read(const char *path, int least_side, image *picture, cnn_error *error);
 
 /* Whether the name ends as a picture's does, in any case. This includes kinds that are refused,
  * such as HEIC, so that the user hears of them. */

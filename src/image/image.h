@@ -26,9 +26,23 @@ bool image_new(image *picture, int height, int width, int channels, cnn_error *e
 /* Harmless on {0}, which it leaves behind. */
 void image_free(image *picture);
 
+/* Copies between pictures of one height and width, turning gray to RGB or back as needed. */
+void image_copy_pixels(const image *from, const image *to);
+
+static inline size_t image_area(const image *picture)
+{
+    return (size_t)picture->height * (size_t)picture->width;
+}
+
 static inline size_t image_bytes(const image *picture)
 {
-    return (size_t)picture->height * (size_t)picture->width * (size_t)picture->channels;
+    return image_area(picture) * (size_t)picture->channels;
+}
+
+static inline uint8_t *image_at(const image *picture, int y, int x)
+{
+    size_t pixel = (size_t)y * (size_t)picture->width + (size_t)x;
+    return picture->pixels + pixel * (size_t)picture->channels;
 }
 
 /* Brightness by ITU-R BT.601, rounded as Pillow rounds it. */

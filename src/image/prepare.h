@@ -12,6 +12,9 @@ static inline size_t prepared_size(const preprocessing *steps)
     return (size_t)steps->height * (size_t)steps->width * (size_t)steps->channels;
 }
 
+/* Refuses a size or a number of channels that no picture has. */
+bool prepare_check(const preprocessing *steps, cnn_error *error);
+
 /* These write prepared_size() numbers, as [height, width, channels]. `raw` leaves out the digit
  * clean-up. `blank`, which may be NULL, is told whether the picture shows nothing. */
 bool input_from_file(const char *path, const preprocessing *steps, bool raw, float *input,

@@ -5,6 +5,8 @@
 #include "base/memory.h"
 #include "base/progress.h"
 
+#include <sys/stat.h>
+
 enum {
     MAX_FOLDER_DEPTH = 64
 };
@@ -12,8 +14,10 @@ enum {
 typedef struct picture_file {
     const char *name; /* the path below the folder */
     uint64_t size;
-    int64_t modified; /* nanoseconds */
+    uint64_t modified; /* nanoseconds */
 } picture_file;
+
+picture_file picture_file_from(const char *name, const struct stat *status);
 
 /* Start from {0}. */
 typedef struct picture_list {

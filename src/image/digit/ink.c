@@ -1,0 +1,93 @@
+/* Separates ink from paper. The paper is what is left when everything thin is painted over, so
+ * gradients, tints and the edges of shadows all belong to it. */
+#include "image/digit/stages.h"
+
+#include "image/resize.h"
+
+enum {
+    COARSE_SIDE = 96,   /* enough to tell dark strokes from light ones */
+    WIDEST_STROKE = 3,  /* the picture's side is at least this many times a stroke's width */
+    DARKEST_PAPER = 40, /* below this level, dividing by the light would only amplify noise */
+    FAINTEST_INK = 10,  /* of 255, as a share of the paper's brightness */
+    INK_OVER_NOISE = 5, /* ink stands this many spreads of the paper's grain above it */
+    FLOOR_OVER_NOISE = 3,
+    FAINTEST_PERCENT = 22, /* of the strongest ink; anything fainter is paper */
+};
+
+static int closing_radius(const image *gray)
+{
+    return MAX(longer_side(gray) / (2 * WIDEST_STROKE), 1);
+}
+
+static int median_level(const image *plane)
+{
+    size_t histogram[256];
+    plane_histogram(plane, histogram);
+    return histogram_rank(histogram, image_area(plane) / 2);
+}
+
+/* How much thin dark detail there is. The gaps between light strokes are thin and dark as well,
+ * but no darker than most of the picture, so they do not count. */
+static bool weigh_dark_detail(const image *gray, double *weight, cnn_error *error)
+{
+    image paper;
+    bool ok =
+        plane_copy(gray, &paper, error) && plane_close(&paper, closing_radius(gray), true, error);
+    int median = median_level(gray);
+    *weight = 0;
+    for (size_t i = 0; ok && i < image_area(gray); i++) {
+        double depth = MAX(MIN(paper.pixels[i], median) - gray->pixels[i], 0);
+        *weight += depth * depth * depth;
+    }
+    image_free(&paper);
+    return ok;
+}
+
+bool ink_is_light(const image *gray, bool *light, cnn_error *error)
+{
+    image coarse;
+    double dark_weight = 0, light_weight = 0;
+    bool ok = image_scaled(gray, COARSE_SIDE, 1, &coarse, error) &&
+              weigh_dark_detail(&coarse, &dark_weight, error);
+    if (ok)
+        plane_invert(&coarse);
+    ok = ok && weigh_dark_detail(&coarse, &light_weight, error);
+    *light = light_weight > dark_weight;
+    image_free(&coarse);
+    return ok;
+}
+
+/* Zeroes the paper's grain, and everything if nothing stands out from it. */
+static void remove_grain(const image *ink)
+{
+    size_t histogram[256], area = image_area(ink);
+    plane_histogram(ink, histogram);
+    /* Low ranks, because strokes may cover half of a closely cropped picture. */
+    int grain = histogram_rank(histogram, area * 2 / 5);
+    int spread = MAX(grain - histogram_rank(histogram, area / 10), 1);
+    int peak =
+        histogram_rank(histogram, area - 1 - MIN((size_t)longer_side(ink) / 8, area - 1)) - grain;
+    bool blank = peak < FAINTEST_INK || peak < INK_OVER_NOISE * spread;
+    int least = MAX(FLOOR_OVER_NOISE * spread, peak * FAINTEST_PERCENT / 100);
+    for (size_t i = 0; i < area; i++) {
+        int strength = ink->pixels[i] - grain;
+        ink->pixels[i] = (uint8_t)(blank || strength < least ? 0 : strength);
+    }
+}
+
+bool ink_extract(const image *gray, bool cropped, cnn_error *error)
+{
+    plane_smooth(gray);
+    image paper;
+    bool ok = plane_copy(gray, &paper, error) &&
+              plane_close(&paper, closing_radius(gray), !cropped, error);
+    for (size_t i = 0; ok && i < image_area(gray); i++) {
+        int light = paper.pixels[i];
+        gray->pixels[i] =
+            (uint8_t)((light - gray->pixels[i]) * UINT8_MAX / MAX(light, DARKEST_PAPER));
+    }
+    if (ok)
+        remove_grain(gray);
+    image_free(&paper);
+    return ok;
+}

@@ -1,0 +1,14 @@
+/* Turns a picture upright by its EXIF orientation. */
+#ifndef IMAGE_ORIENT_H
+#define IMAGE_ORIENT_H
+
+#include "base/bytes.h"
+#include "image/image.h"
+
+/* From 1 to 8; 1, which is upright, if the data is damaged or does not say. */
+int exif_orientation(bytes exif);
+
+/* Replaces the picture. On failure it is as it was. */
+bool image_orient(image *picture, int orientation, cnn_error *error);
+
+#endif

@@ -1,0 +1,36 @@
+/* stb_image, compiled from the system's header with nothing exported. */
+#include "image/codecs.h"
+
+#include <limits.h>
+
+#define STB_IMAGE_STATIC
+#ifndef __clang_analyzer__ /* its code is not ours to lint */
+#define STB_IMAGE_IMPLEMENTATION
+#endif
+#define STBI_ONLY_GIF
+#define STBI_ONLY_JPEG
+#define STBI_ONLY_PNG
+#define STBI_NO_LINEAR
+#define STBI_NO_STDIO
+#define STBI_ASSERT(condition) ((void)0)
+/* Zeroed, so that the gaps in a damaged file never show what the heap held. */
+#define STBI_MALLOC(size) calloc(1, size)
+#define STBI_REALLOC realloc
+#define STBI_FREE free
+#pragma GCC diagnostic ignored "-Wunused-function"
+#include <stb_image.h>
+
+bool decode_with_stb(bytes data, image *picture, cnn_error *error)
+{
+    if (data.size > INT_MAX)
+        return FAIL(error, CNN_ERROR_UNSUPPORTED, "the file is larger than 2 GB");
+    /* The channels are counted after the load: a PNG's transparent colour adds one. */
+    picture->pixels = stbi_load_from_memory(data.data, (int)data.size, &picture->width,
+                                            &picture->height, &picture->channels, 0);
+    if (picture->pixels)
+        return image_check_size(picture->height, picture->width, error);
+    const char *reason = stbi_failure_reason();
+    if (reason && strcmp(reason, "outofmem") == 0)
+        return FAIL_MEMORY(error);
+    return FAIL(error, CNN_ERROR_INVALID, "the picture's data is damaged");
+}
