@@ -1,0 +1,11 @@
+core_sources += files(
+  'edit.c',
+  'fold_constants.c',
+  'fold_layers.c',
+  'identities.c',
+  'inputs.c',
+  'optimise.c',
+  'prune.c',
+  'trials.c',
+  'widen.c',
+)

@@ -24,8 +24,7 @@ bool pass_prune(graph *model, cnn_error *error);
 bool pass_cut(graph *model, const int *inputs, int input_count, const int *outputs,
               int output_count, cnn_error *error);
 
-/* Turns float16 constants, and quantised ones that float nodes read, into float32. A graph with
- * such weights runs only after this. */
+/* Turns float16 constants, and quantised ones that float nodes read, into float32. */
 bool pass_widen(graph *model, cnn_error *error);
 
 /* Computes the nodes that depend only on constants and known dimensions. A reshape to a computed

@@ -1,0 +1,93 @@
+/* What the passes share for looking at a graph and changing it. */
+#include "passes/edit.h"
+
+#include "ops/op.h"
+
+usage *usage_of(const graph *model, cnn_error *error)
+{
+    usage *uses = memory_new((size_t)model->tensor_count, sizeof *uses, error);
+    if (!uses)
+        return NULL;
+    for (int i = 0; i < model->tensor_count; i++)
+        uses[i].producer = NO_NODE;
+    for (int i = 0; i < model->node_count; i++) {
+        const node *item = &model->nodes[i];
+        if (item->output == NO_TENSOR)
+            continue;
+        uses[item->output].producer = i;
+        for (int k = 0; k < item->input_count; k++)
+            uses[item->inputs[k]].readers++;
+    }
+    for (int i = 0; i < model->output_count; i++) {
+        uses[model->outputs[i]].readers++;
+        uses[model->outputs[i]].is_output = true;
+    }
+    return uses;
+}
+
+bool node_is_complete(const node *item)
+{
+    const op *kind = op_of(item->op);
+    return item->input_count >= kind->min_inputs && item->input_count <= kind->max_inputs;
+}
+
+bool node_has_weights(const node *item)
+{
+    return (item->op == OP_CONV || item->op == OP_DEPTHWISE || item->op == OP_DENSE) &&
+           node_is_complete(item);
+}
+
+size_t node_channels(const graph *model, const node *item)
+{
+    const tensor *weights = &model->tensors[item->inputs[1]];
+    int rank = item->op == OP_DENSE ? 2 : 4;
+    if (!weights->data || weights->shape.rank != rank || shape_elements(&weights->shape) == 0)
+        return 0;
+    return shape_product(&weights->shape, item->op == OP_DEPTHWISE ? 2 : rank - 1, rank);
+}
+
+bool node_set_input(graph *model, node *item, int which, int index, cnn_error *error)
+{
+    if (index == NO_TENSOR)
+        return false;
+    if (which == item->input_count) {
+        int *longer = region_new(&model->memory, (size_t)which + 1, sizeof(int), error);
+        if (!longer)
+            return false;
+        memcpy(longer, item->inputs, (size_t)which * sizeof(int));
+        item->inputs = longer;
+        item->input_count++;
+    }
+    item->inputs[which] = index;
+    return true;
+}
+
+node *take_nodes(graph *model, int *count)
+{
+    node *nodes = model->nodes;
+    *count = model->node_count;
+    model->nodes = NULL;
+    model->node_count = 0;
+    model->node_room = 0;
+    return nodes;
+}
+
+const char *derived_name(graph *model, int owner, const char *role, cnn_error *error)
+{
+    return region_format(&model->memory, error, "%s/%s", model->tensors[owner].name, role);
+}
+
+int add_derived_constant(graph *model, int owner, const char *role, dtype type, shape form,
+                         const void *data, cnn_error *error)
+{
+    const char *name = derived_name(model, owner, role, error);
+    return name ? graph_add_constant(model, name, type, form, data, error) : NO_TENSOR;
+}
+
+int add_shape_constant(graph *model, int owner, const shape *form, cnn_error *error)
+{
+    int32_t dims[MAX_RANK] = {0};
+    for (int axis = 0; axis < form->rank; axis++)
+        dims[axis] = (int32_t)form->dims[axis];
+    return add_derived_constant(model, owner, "shape", DTYPE_I32, SHAPE(form->rank), dims, error);
+}

@@ -1,0 +1,55 @@
+/* What the passes share for looking at a graph and changing it. */
+#ifndef PASSES_EDIT_H
+#define PASSES_EDIT_H
+
+#include "graph/graph.h"
+
+enum {
+    NO_NODE = -1
+};
+
+/* How a tensor is connected. */
+typedef struct usage {
+    int producer; /* the index of a node, or NO_NODE */
+    int readers;  /* inputs of nodes, and outputs of the graph */
+    bool is_output;
+} usage;
+
+/* An entry for each tensor, to be released with free(). */
+usage *usage_of(const graph *model, cnn_error *error);
+
+/* Whether the node has a number of inputs that its op accepts. Passes leave other nodes alone. */
+bool node_is_complete(const node *item);
+/* Convolution, depthwise convolution or dense. */
+bool node_has_weights(const node *item);
+/* The output channels of such a node, or 0 if its weights are not a constant that tells. */
+size_t node_channels(const graph *model, const node *item);
+
+/* Marks a node for removal by the next pass_prune. */
+static inline void node_remove(node *item)
+{
+    item->output = NO_TENSOR;
+}
+
+/* Replaces an input, or adds one at the end. NO_TENSOR gives false and leaves `error` alone. */
+bool node_set_input(graph *model, node *item, int which, int index, cnn_error *error);
+
+/* Hands over the nodes, to be released with free(), so that a pass can append them again with new
+ * ones in between. */
+node *take_nodes(graph *model, int *count);
+
+/* "NAME/role", where NAME is that of tensor `owner`, or NULL. */
+const char *derived_name(graph *model, int owner, const char *role, cnn_error *error);
+/* graph_add_constant under such a name. */
+int add_derived_constant(graph *model, int owner, const char *role, dtype type, shape form,
+                         const void *data, cnn_error *error);
+/* A constant that spells out `form`, for a reshape. */
+int add_shape_constant(graph *model, int owner, const shape *form, cnn_error *error);
+
+/* The data of a constant that the pass has just added. */
+static inline void *fresh_data(graph *model, int index)
+{
+    return (void *)model->tensors[index].data;
+}
+
+#endif
