@@ -1,0 +1,1 @@
+suites += {'graph': files('test_graph.c')}

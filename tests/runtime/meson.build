@@ -1,0 +1,3 @@
+suites += {
+  'arena': files('test_arena.c'),
+}
