@@ -22,8 +22,7 @@ graph *tflite_read(bytes file, cnn_error *error);
 
 /* Appends the file to the empty buffer `out`. It holds what the outputs need, as built-in
  * operators, and the signature "serving_default". The graph decides the rest:
- * - An input whose first dimension is UNKNOWN gives an open batch, which starts as 1. Other
- *   dimensions must be known.
+ * - An UNKNOWN dimension of an input, such as the batch, stays open and starts as 1.
  * - Weights keep their type: float32, or a float16 or int8 constant behind OP_DEQUANTISE.
  * - Quantised tensors give integer operators.
  * Fold batch norm first for a faster model; what is left of it becomes MUL and ADD. */

@@ -1,0 +1,90 @@
+/* What the parts of the .tflite reader share. Functions that return an int give a tensor of the
+ * graph, or NO_TENSOR with the error set; given NO_TENSOR they pass it on, so calls chain. */
+#ifndef FORMATS_TFLITE_IMPORTER_H
+#define FORMATS_TFLITE_IMPORTER_H
+
+#include "formats/tflite/contents.h"
+#include "graph/graph.h"
+
+/* What has become of one tensor of the file. */
+typedef struct imported {
+    int value;               /* its tensor in the graph, or NO_TENSOR before its first use */
+    int weights;             /* the same in our layout for weights, or NO_TENSOR */
+    int32_t weights_builtin; /* the operator whose layout that is */
+    /* A constant is its own source, and the source of its DEQUANTIZE. NULL for other tensors. */
+    const tflite_tensor *source;
+} imported;
+
+typedef struct importer {
+    const tflite_subgraph *subgraph;
+    imported *tensors;
+    graph *model;
+    region *scratch;
+    cnn_error *error;
+
+    /* The operator in hand, and which of its outputs is being made. */
+    const tflite_operator *current;
+    int output;
+} importer;
+
+typedef struct import_rule {
+    int32_t builtin;
+    int (*convert)(importer *state, op_kind op);
+    op_kind op;     /* for `convert`, where it serves several operators */
+    int min_inputs; /* which are then known to be present */
+    bool many_outputs;
+} import_rule;
+
+/* NULL if we cannot run the operator. */
+const import_rule *tflite_import_rule(int32_t builtin);
+
+#define IMPORT_FAIL(state, ...) (error_set((state)->error, __VA_ARGS__), NO_TENSOR)
+
+/* Tensor `index` of the file. */
+int import_tensor(importer *state, int32_t index);
+/* A graph input for it. */
+int import_feed(importer *state, int32_t index);
+
+/* Input `which` of the operator in hand: as the file states it, or NULL if it is left out. */
+const tflite_tensor *import_stated(const importer *state, int which);
+/* As it is. */
+int import_input(importer *state, int which);
+/* As float, if it is quantised. */
+int import_real(importer *state, int which);
+/* The filter or dense weights, in our layout; dequantised if input 0 is float. A depthwise
+ * filter may turn `op` into a grouped convolution. */
+int import_weights(importer *state, op_kind *op);
+/* The values of a constant of integers, in scratch memory, or NULL with the error set. */
+const int64_t *import_integers(importer *state, int which, int *count);
+
+int import_scalar(importer *state, float value);
+int import_vector(importer *state, const int64_t *values, int count);
+
+/* A node on the way to the operator's result. */
+int import_step(importer *state, op_kind op, const int *inputs, int count,
+                const attributes *settings);
+/* `x` in another shape, with the same type and quantisation. */
+int import_reshaped(importer *state, int x, const int64_t *dims, int rank);
+/* The last node, followed by the fused activation. It gets the output's name and quantisation. */
+int import_result(importer *state, op_kind op, const int *inputs, int count,
+                  const attributes *settings);
+/* The same for a node on float values, whose result is quantised if the output is. */
+int import_real_result(importer *state, op_kind op, const int *inputs, int count,
+                       const attributes *settings);
+
+/* The operators that rearrange tensors, for the table of rules. */
+int import_reshape(importer *state, op_kind op);
+int import_squeeze(importer *state, op_kind op);
+int import_expand_dims(importer *state, op_kind op);
+int import_pad(importer *state, op_kind op);
+int import_strided_slice(importer *state, op_kind op);
+int import_slice(importer *state, op_kind op);
+int import_split(importer *state, op_kind op);
+int import_unpack(importer *state, op_kind op);
+int import_gather(importer *state, op_kind op);
+
+/* Adds the labels and preprocessing that the file's metadata gives, if it has any. */
+bool tflite_import_metadata(const tflite_contents *contents, bytes file, graph *model,
+                            region *scratch, cnn_error *error);
+
+#endif

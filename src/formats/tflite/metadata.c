@@ -1,0 +1,169 @@
+/* The labels and pixel range of a model with metadata. The buffer named TFLITE_METADATA holds a
+ * FlatBuffer that describes the tensors; the files that it names are in a zip archive at the end
+ * of the model, uncompressed. */
+#include "formats/tflite/importer.h"
+
+#include "base/size.h"
+#include "base/text.h"
+#include "formats/tflite/flatbuffer.h"
+
+#include <math.h>
+
+/* Slots and values of the metadata schema. */
+enum {
+    METADATA_SUBGRAPHS = 3,
+    METADATA_INPUTS = 2,
+    METADATA_OUTPUTS = 3,
+    METADATA_PROCESS_UNITS = 4,
+    METADATA_FILES = 6,
+    UNIT_TYPE = 0,
+    UNIT_OPTIONS = 1,
+    UNIT_NORMALISATION = 1,
+    NORMALISATION_MEAN = 0,
+    NORMALISATION_DEVIATION = 1,
+    FILE_NAME = 0,
+    FILE_TYPE = 2,
+    FILE_AXIS_LABELS = 2
+};
+
+/* Offsets into a zip archive's end record, its directory entries, and its files' headers. */
+enum {
+    END_DIRECTORY_SIZE = 12,
+    END_DIRECTORY_OFFSET = 16,
+    END_SIZE = 22,
+    DIRECTORY_METHOD = 10,
+    DIRECTORY_DATA_SIZE = 20,
+    DIRECTORY_NAME_LENGTH = 28,
+    DIRECTORY_EXTRA_LENGTH = 30,
+    DIRECTORY_COMMENT_LENGTH = 32,
+    DIRECTORY_HEADER_OFFSET = 42,
+    DIRECTORY_SIZE = 46,
+    HEADER_NAME_LENGTH = 26,
+    HEADER_EXTRA_LENGTH = 28,
+    HEADER_SIZE = 30
+};
+
+/* The end record, which a comment of up to 64 KB may follow, or NULL. */
+static const uint8_t *zip_end(bytes file)
+{
+    for (size_t back = END_SIZE; back <= MIN(file.size, (size_t)END_SIZE + UINT16_MAX); back++)
+        if (bytes_match(file, file.size - back, "PK\5\6"))
+            return file.data + file.size - back;
+    return NULL;
+}
+
+static bytes zip_data(bytes file, uint64_t header_offset, uint32_t size)
+{
+    cursor in = {.rest = file};
+    cursor_take(&in, header_offset);
+    const uint8_t *header = cursor_take(&in, HEADER_SIZE);
+    if (!header || memcmp(header, "PK\3\4", 4) != 0)
+        return (bytes){0};
+    cursor_take(&in, load_u16(header + HEADER_NAME_LENGTH));
+    cursor_take(&in, load_u16(header + HEADER_EXTRA_LENGTH));
+    const uint8_t *data = cursor_take(&in, size);
+    return data ? (bytes){data, size} : (bytes){0};
+}
+
+/* The contents of an uncompressed file in the archive, or {0}. */
+static bytes zip_find(bytes file, const char *name)
+{
+    const uint8_t *end = zip_end(file);
+    size_t size = end ? load_u32(end + END_DIRECTORY_SIZE) : 0;
+    if (!end || size > (size_t)(end - file.data))
+        return (bytes){0};
+    /* Offsets count from the start of the model or of the archive, as the tool chose. */
+    uint64_t base = (uint64_t)(end - size - file.data) - load_u32(end + END_DIRECTORY_OFFSET);
+    cursor in = {.rest = {end - size, size}};
+    for (const uint8_t *entry; (entry = cursor_take(&in, DIRECTORY_SIZE));) {
+        size_t length = load_u16(entry + DIRECTORY_NAME_LENGTH);
+        const uint8_t *found = cursor_take(&in, length);
+        cursor_take(&in, load_u16(entry + DIRECTORY_EXTRA_LENGTH));
+        cursor_take(&in, load_u16(entry + DIRECTORY_COMMENT_LENGTH));
+        if (found && length == strlen(name) && memcmp(found, name, length) == 0 &&
+            load_u16(entry + DIRECTORY_METHOD) == 0)
+            return zip_data(file, base + load_u32(entry + DIRECTORY_HEADER_OFFSET),
+                            load_u32(entry + DIRECTORY_DATA_SIZE));
+    }
+    return (bytes){0};
+}
+
+static flat_table first_item(flat_reader *in, flat_table table, int slot)
+{
+    return flat_item(in, flat_list(in, table, slot, FLAT_WORD), 0);
+}
+
+/* The first file of labels is in the default language. */
+static const char *labels_name(flat_reader *in, flat_table output)
+{
+    flat_vector files = flat_list(in, output, METADATA_FILES, FLAT_WORD);
+    for (size_t i = 0; i < files.count; i++) {
+        flat_table item = flat_item(in, files, i);
+        if (flat_number(in, item, FILE_TYPE, 1, 0) == FILE_AXIS_LABELS)
+            return flat_text(in, item, FILE_NAME);
+    }
+    return NULL;
+}
+
+/* An empty line among the labels still stands for a class. */
+static bool add_labels(graph *model, bytes contents, region *scratch, cnn_error *error)
+{
+    char *rest = text_decode(scratch, contents, error);
+    if (!rest)
+        return FAIL_IN(error, "the labels in the model's metadata");
+    for (size_t length = strlen(rest); length > 0 && rest[length - 1] == '\n'; length--)
+        rest[length - 1] = '\0';
+    for (char *line; (line = text_next_line(&rest));)
+        if (!graph_add_label(model, text_trim(line), error))
+            return false;
+    return true;
+}
+
+static bool read_channels(flat_reader *in, flat_table options, int slot, float values[3])
+{
+    flat_vector list = flat_list(in, options, slot, sizeof(float));
+    if (list.count != 1 && list.count != 3)
+        return false;
+    for (size_t i = 0; i < 3; i++) {
+        values[i] = load_f32(list.data + i % list.count * sizeof(float));
+        if (!isfinite(values[i]) || (slot == NORMALISATION_DEVIATION && values[i] == 0))
+            return false;
+    }
+    return true;
+}
+
+static void add_normalisation(graph *model, flat_reader *in, flat_table input)
+{
+    const shape *form = &model->tensors[model->inputs[0]].shape;
+    if (form->rank != 4 || form->dims[1] < 1 || form->dims[2] < 1 ||
+        (form->dims[3] != 1 && form->dims[3] != 3))
+        return;
+    preprocessing steps = {true, (int)form->dims[1], (int)form->dims[2], (int)form->dims[3]};
+    flat_vector units = flat_list(in, input, METADATA_PROCESS_UNITS, FLAT_WORD);
+    for (size_t i = 0; i < units.count; i++) {
+        flat_table unit = flat_item(in, units, i);
+        flat_table options = flat_child(in, unit, UNIT_OPTIONS);
+        if (flat_number(in, unit, UNIT_TYPE, 1, 0) == UNIT_NORMALISATION &&
+            read_channels(in, options, NORMALISATION_MEAN, steps.mean) &&
+            read_channels(in, options, NORMALISATION_DEVIATION, steps.deviation))
+            model->preprocessing = steps;
+    }
+}
+
+/* Metadata that is damaged counts as absent: the model runs without it, here as in LiteRT. */
+bool tflite_import_metadata(const tflite_contents *contents, bytes file, graph *model,
+                            region *scratch, cnn_error *error)
+{
+    bytes metadata = {0};
+    for (int i = 0; i < contents->metadata_count; i++)
+        if (strcmp(contents->metadata[i].name, "TFLITE_METADATA") == 0)
+            metadata = contents->buffers[contents->metadata[i].index];
+
+    flat_reader in;
+    flat_table subgraph = first_item(&in, flat_open(&in, metadata), METADATA_SUBGRAPHS);
+    if (model->input_count > 0)
+        add_normalisation(model, &in, first_item(&in, subgraph, METADATA_INPUTS));
+    const char *name = labels_name(&in, first_item(&in, subgraph, METADATA_OUTPUTS));
+    bytes labels = name ? zip_find(file, name) : (bytes){0};
+    return labels.size == 0 || add_labels(model, labels, scratch, error);
+}
