@@ -64,7 +64,7 @@ static int reduce_last_axis(importer *state, op_kind op, int x)
 
 static int add_layer(importer *state, op_kind op, int x, const attributes *settings)
 {
-    int inputs[3] = {x, x == NO_TENSOR ? NO_TENSOR : import_weights(state, &op)};
+    int inputs[3] = {x, x == NO_TENSOR ? NO_TENSOR : import_weights(state)};
     int count = 2;
     if (inputs[1] != NO_TENSOR && import_stated(state, 2))
         inputs[count++] = import_input(state, 2);

@@ -100,9 +100,7 @@ int import_real(importer *state, int which)
     return import_step(state, OP_DEQUANTISE, &x, 1, NULL);
 }
 
-/* The file's [1, h, w, in * multiplier] has the order of our [h, w, in, multiplier]. Scales
- * have to lie along one axis, so with those and a multiplier it becomes a grouped convolution's
- * [h, w, 1, in * multiplier]. */
+/* The file's [1, h, w, in * multiplier] has the order of our [h, w, in, multiplier]. */
 static int depthwise_weights(importer *state, const tflite_tensor *source, shape form)
 {
     const tflite_tensor *x = import_stated(state, 0);
@@ -113,11 +111,8 @@ static int depthwise_weights(importer *state, const tflite_tensor *source, shape
     if (form.dims[0] != 1 || in < 1 || channels % in != 0)
         return IMPORT_FAIL(state, CNN_ERROR_INVALID, "a filter of shape %s does not fit the input",
                            shape_format(&form).text);
-    bool per_channel = is_quantised(source) && source->quantisation.count > 1;
-    if (per_channel && in != channels)
-        in = 1;
     int index = add_constant(state, source, SHAPE(form.dims[1], form.dims[2], in, channels / in));
-    if (index != NO_TENSOR && per_channel)
+    if (index != NO_TENSOR && source->quantisation.count > 1)
         state->model->tensors[index].quantisation.axis = channels == in ? 2 : 3;
     return index;
 }
@@ -164,7 +159,7 @@ static int computed_weights(importer *state, int32_t builtin)
     return import_step(state, OP_TRANSPOSE, (int[]){import_input(state, 1), order}, 2, NULL);
 }
 
-int import_weights(importer *state, op_kind *op)
+int import_weights(importer *state)
 {
     int32_t builtin = state->current->code.builtin;
     imported *item = &state->tensors[state->current->inputs.items[1]];
@@ -174,8 +169,6 @@ int import_weights(importer *state, op_kind *op)
         item->weights = constant_weights(state, item->source, builtin);
         item->weights_builtin = builtin;
     }
-    if (item->weights != NO_TENSOR && state->model->tensors[item->weights].quantisation.axis == 3)
-        *op = OP_CONV;
     if (import_stated(state, 0)->type == TFLITE_FLOAT32 && item->source->type != TFLITE_FLOAT32)
         return import_step(state, OP_DEQUANTISE, &item->weights, 1, NULL);
     return item->weights;

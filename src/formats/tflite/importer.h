@@ -51,9 +51,8 @@ const tflite_tensor *import_stated(const importer *state, int which);
 int import_input(importer *state, int which);
 /* As float, if it is quantised. */
 int import_real(importer *state, int which);
-/* The filter or dense weights, in our layout; dequantised if input 0 is float. A depthwise
- * filter may turn `op` into a grouped convolution. */
-int import_weights(importer *state, op_kind *op);
+/* The filter or dense weights, in our layout; dequantised if input 0 is float. */
+int import_weights(importer *state);
 /* The values of a constant of integers, in scratch memory, or NULL with the error set. */
 const int64_t *import_integers(importer *state, int which, int *count);
 
