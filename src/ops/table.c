@@ -1,5 +1,6 @@
 /* Which code runs which kind of node. */
 #include "ops/catalogue.h"
+#include "ops/int8/integer.h"
 #include "ops/layers/layers.h"
 #include "ops/operands.h"
 
@@ -86,6 +87,9 @@ const op *op_for_site(const op_site *site)
     const op *plain = op_of(site->node->op);
     if (!plain || site->input_count < plain->min_inputs || site->input_count > plain->max_inputs)
         return plain;
+    const op *integer = integer_op(site);
+    if (integer)
+        return integer;
     bool quantised = false;
     for (int i = 0; i < site->input_count; i++)
         quantised = quantised || is_quantised(site->inputs[i]);

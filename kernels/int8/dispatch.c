@@ -1,0 +1,17 @@
+/* Picks the integer kernels that go with a table of float kernels. */
+#include "kernels/int8/tables.h"
+
+const int8_kernels *int8_kernels_for(const kernel_table *floats)
+{
+#if defined(__x86_64__)
+    const int8_kernels *tuned = &int8_avx2;
+#elif defined(__aarch64__) || defined(__arm__)
+    const int8_kernels *tuned = &int8_neon;
+#else
+    const int8_kernels *tuned = &int8_reference;
+#endif
+    const kernel_table *same_set;
+    bool usable =
+        floats != kernels_reference() && kernels_find(tuned->name, &same_set) == KERNELS_OK;
+    return usable ? tuned : &int8_reference;
+}
