@@ -5,3 +5,4 @@ full_sources += files(
   'release.c',
   'summary.c',
 )
+full_sources += files('tflite.c', 'tflite_kernels.c', 'tflite_releases.c')
