@@ -45,10 +45,14 @@ static void widen_run(const void *data, const walk_run *run)
 void tensor_to_floats(const tensor *item, const void *data, float *values, pool *workers)
 {
     walk path = walk_over(&item->shape);
-    int axis = item->quantisation.axis;
-    if (item->quantisation.count > 1 && axis >= 0 && axis < item->shape.rank &&
-        item->shape.dims[axis] == item->quantisation.count)
+    int axis = item->quantisation.axis, count = item->quantisation.count;
+    if (count > 1 && item->shape.dims[axis] == count) {
         path.strides[0][axis] = 1;
+    } else if (count > 1) {
+        /* A depthwise filter, whose last two axes together count the channels. */
+        size_t rows = shape_elements(&item->shape) / (size_t)count;
+        path = (walk){.rank = 2, .dims = {rows, (size_t)count}, .strides = {{0, 1}}};
+    }
     walk_visit(&path, workers, widen_run, &(conversion){item, data, values});
 }
 

@@ -1,7 +1,7 @@
 /* What the passes share for looking at a graph and changing it. */
 #include "passes/edit.h"
 
-#include "ops/op.h"
+#include "ops/operands.h"
 
 usage *usage_of(const graph *model, cnn_error *error)
 {
@@ -31,7 +31,7 @@ bool node_is_complete(const node *item)
     return item->input_count >= kind->min_inputs && item->input_count <= kind->max_inputs;
 }
 
-bool node_has_weights(const node *item)
+static bool has_weights(const node *item)
 {
     return (item->op == OP_CONV || item->op == OP_DEPTHWISE || item->op == OP_DENSE) &&
            node_is_complete(item);
@@ -44,6 +44,17 @@ size_t node_channels(const graph *model, const node *item)
     if (!weights->data || weights->shape.rank != rank || shape_elements(&weights->shape) == 0)
         return 0;
     return shape_product(&weights->shape, item->op == OP_DEPTHWISE ? 2 : rank - 1, rank);
+}
+
+bool node_is_float_layer(const graph *model, const node *item)
+{
+    if (!has_weights(item) || node_channels(model, item) == 0 ||
+        !is_float_constant(&model->tensors[item->inputs[1]]) ||
+        is_quantised(&model->tensors[item->output]))
+        return false;
+    const tensor *bias = item->input_count > 2 ? &model->tensors[item->inputs[2]] : NULL;
+    return !bias ||
+           (is_float_constant(bias) && shape_elements(&bias->shape) == node_channels(model, item));
 }
 
 bool node_set_input(graph *model, node *item, int which, int index, cnn_error *error)

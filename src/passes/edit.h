@@ -20,10 +20,16 @@ usage *usage_of(const graph *model, cnn_error *error);
 
 /* Whether the node has a number of inputs that its op accepts. Passes leave other nodes alone. */
 bool node_is_complete(const node *item);
-/* Convolution, depthwise convolution or dense. */
-bool node_has_weights(const node *item);
-/* The output channels of such a node, or 0 if its weights are not a constant that tells. */
+/* Whether it is a float convolution, depthwise convolution or dense node with constant weights, and
+ * a constant bias that fits them if it has one. */
+bool node_is_float_layer(const graph *model, const node *item);
+/* The output channels of such a node. */
 size_t node_channels(const graph *model, const node *item);
+
+static inline bool is_float_constant(const tensor *item)
+{
+    return item->data && item->type == DTYPE_F32;
+}
 
 /* Marks a node for removal by the next pass_prune. */
 static inline void node_remove(node *item)

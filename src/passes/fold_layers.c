@@ -16,11 +16,6 @@ typedef struct line {
     double scale, shift;
 } line;
 
-static bool is_float_constant(const tensor *item)
-{
-    return item->data && item->type == DTYPE_F32;
-}
-
 /* Element `channel` of a float constant, or its only element. */
 static double channel_value(const graph *model, int index, size_t channel)
 {
@@ -85,17 +80,6 @@ static bool is_linear(const graph *model, const node *item, int variable, const 
     return count == 1 || (count == channels && (size_t)form->dims[form->rank - 1] == channels);
 }
 
-static bool is_float_layer(const graph *model, const node *item)
-{
-    if (!node_has_weights(item) || node_channels(model, item) == 0 ||
-        !is_float_constant(&model->tensors[item->inputs[1]]) ||
-        is_quantised(&model->tensors[item->output]))
-        return false;
-    const tensor *bias = item->input_count > 2 ? &model->tensors[item->inputs[2]] : NULL;
-    return !bias ||
-           (is_float_constant(bias) && shape_elements(&bias->shape) == node_channels(model, item));
-}
-
 static bool is_finite(const graph *model, const node *item, int variable, size_t channels)
 {
     for (size_t channel = 0; channel < channels; channel++) {
@@ -122,7 +106,7 @@ static bool absorb(folder *work, node *item, int variable, cnn_error *error)
     if (use.producer == NO_NODE || use.readers != 1)
         return true;
     node *layer = &model->nodes[use.producer];
-    if (!is_float_layer(model, layer) || !is_linear(model, item, variable, layer))
+    if (!node_is_float_layer(model, layer) || !is_linear(model, item, variable, layer))
         return true;
     size_t channels = node_channels(model, layer);
     if (!is_finite(model, item, variable, channels))

@@ -9,3 +9,4 @@ core_sources += files(
   'trials.c',
   'widen.c',
 )
+full_sources += files('calibrate.c', 'narrow.c', 'quantise.c')

@@ -10,8 +10,7 @@
 
 /* Stores the filters and dense weights as `type`, behind an OP_DEQUANTISE. Biases and activations
  * stay float. DTYPE_F16 refuses a weight beyond its range. DTYPE_I8 is symmetric, within 127 of
- * zero, with a scale for each output channel, and leaves out tensors too small to be worth it. A
- * depthwise filter with several channels and a multiplier above 1 has one scale. */
+ * zero, with a scale for each output channel, and leaves out tensors too small to be worth it. */
 bool quantise_weights(graph *model, dtype type, cnn_error *error);
 
 /* Typical inputs, from which the range of every activation is measured. */

@@ -1,0 +1,29 @@
+/* Makes the int8 forms of float constants. */
+#ifndef PASSES_NARROW_H
+#define PASSES_NARROW_H
+
+#include "graph/graph.h"
+
+/* The real numbers that a tensor has to cover. */
+typedef struct range {
+    float low, high;
+} range;
+
+/* Widens the range to hold the values. False if one is not finite. */
+bool range_include(range *limits, const float *values, size_t count);
+
+/* A scale and zero point, in the graph's memory. */
+bool quantisation_new(graph *model, float scale, int32_t zero_point, quantisation *result,
+                      cnn_error *error);
+/* Those with which int8 covers the range, and has a value for exactly 0. */
+bool quantisation_for(graph *model, range limits, quantisation *result, cnn_error *error);
+
+/* Replaces the weights and bias of a node_is_float_layer by int8 and int32 ones, for an input and
+ * an output with the given scales. */
+bool narrow_layer(graph *model, node *layer, float input_scale, float output_scale,
+                  cnn_error *error);
+
+/* Adds an int8 copy of a float constant. `mapping` may be NULL, to fit one to the values. */
+int narrow_constant(graph *model, int index, const quantisation *mapping, cnn_error *error);
+
+#endif
