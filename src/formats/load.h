@@ -6,6 +6,9 @@
 #include "formats/sniff.h"
 #include "graph/graph.h"
 
+/* The placeholders of a TensorFlow graph that inference does not need, with spaces between. */
+#define UNUSED_INPUTS_PROPERTY "unused_inputs"
+
 /* Start from {0}, or pass NULL. */
 typedef struct load_options {
     /* Tensors that the caller will feed and fetch. The model is cut to end at `outputs`, and to
@@ -16,7 +19,7 @@ typedef struct load_options {
     const observer *watcher;
 } load_options;
 
-/* `format` may be NULL. Messages name the path. */
+/* The graph is as stored: call pass_optimise before planning it. `format` may be NULL. Messages name the path. */
 graph *model_load(const char *path, const load_options *options, model_format *format,
                   cnn_error *error);
 

@@ -1,0 +1,177 @@
+/* Finds a model's picture shape and its scores. */
+#include "formats/ends.h"
+
+#include "base/size.h"
+#include "runtime/infer.h"
+
+#include <math.h>
+
+/* Tried in this order on a model that states no size. A net that takes any size gets the first. */
+static const int usual_sides[] = {224, 28, 32, 299, 128, 96, 64, 48, 150, 160, 192, 227, 256};
+
+static bool is_channels(int64_t size)
+{
+    return size == 1 || size == 3;
+}
+
+static bool layout_of_flat(int64_t size, const preprocessing *stated, picture_layout *layout)
+{
+    if ((double)stated->height * stated->width * stated->channels == (double)size) {
+        layout->height = stated->height;
+        layout->width = stated->width;
+        layout->channels = stated->channels;
+        return true;
+    }
+    for (layout->channels = 1; layout->channels <= 3; layout->channels += 2) {
+        int side = (int)lround(sqrt((double)size / layout->channels));
+        layout->height = layout->width = side;
+        if ((int64_t)side * side * layout->channels == size)
+            return true;
+    }
+    return false;
+}
+
+bool layout_of_shape(const shape *form, const preprocessing *stated, picture_layout *layout)
+{
+    int dims[MAX_RANK] = {0};
+    for (int axis = 0; axis < form->rank; axis++)
+        if ((dims[axis] = (int)form->dims[axis]) < 1)
+            return false;
+    *layout = (picture_layout){.batch = form->rank > 1 ? dims[0] : 1};
+    switch (form->rank) {
+    case 1:
+    case 2:
+        return layout_of_flat(dims[form->rank - 1], stated, layout);
+    case 3:
+        *layout = is_channels(dims[2]) ? (picture_layout){dims[0], dims[1], dims[2], 1}
+                                       : (picture_layout){dims[1], dims[2], 1, dims[0]};
+        return true;
+    case 4:
+        *layout = is_channels(dims[3]) ? (picture_layout){dims[1], dims[2], dims[3], dims[0]}
+                                       : (picture_layout){dims[2], dims[3], dims[1], dims[0], true};
+        return is_channels(layout->channels);
+    default:
+        return false;
+    }
+}
+
+const node *producer_of(const graph *model, int index)
+{
+    for (int i = model->node_count - 1; i >= 0; i--)
+        if (model->nodes[i].output == index)
+            return &model->nodes[i];
+    return NULL;
+}
+
+const node *origin_of(const graph *model, int index)
+{
+    for (int i = model->node_count - 1; i >= 0; i--) {
+        const node *item = &model->nodes[i];
+        if (item->output != index)
+            continue;
+        op_kind op = item->op;
+        if (!item->input_count ||
+            (op != OP_IDENTITY && op != OP_RESHAPE && op != OP_SQUEEZE && op != OP_EXPAND_DIMS &&
+             op != OP_CAST && op != OP_QUANTISE && op != OP_DEQUANTISE))
+            return item;
+        index = item->inputs[0];
+    }
+    return NULL;
+}
+
+int scores_tensor(const graph *model)
+{
+    int first_read = NO_TENSOR;
+    for (int i = 0; i < model->output_count; i++) {
+        const node *origin = origin_of(model, model->outputs[i]);
+        if (!origin || origin->op != OP_ARG_MAX || !origin->input_count)
+            return model->outputs[i];
+        if (i == 0)
+            first_read = origin->inputs[0];
+    }
+    return first_read;
+}
+
+typedef struct shape_search {
+    const graph *model;
+    int input, scores;
+    shape found;
+    cnn_error failure;
+} shape_search;
+
+/* True when the search is over: the shape works, or memory ran out. */
+static bool try_shape(shape_search *search, shape form)
+{
+    if (!shape_fits(&search->model->tensors[search->input].shape, &form))
+        return false;
+    feed picture = {search->input, form};
+    plan_request request = {&picture, &search->scores, 1, 1};
+    region memory = {0};
+    search->failure.status = CNN_OK;
+    const tensor *tensors = infer_tensors(search->model, &request, &memory, &search->failure);
+    const shape *result = tensors ? &tensors[search->scores].shape : NULL;
+    bool works = result && result->rank > 0 && shape_product(result, 0, result->rank - 1) == 1;
+    region_free(&memory);
+    if (works)
+        search->found = form;
+    return works || search->failure.status == CNN_ERROR_MEMORY;
+}
+
+static bool try_picture(shape_search *search, int64_t height, int64_t width, int64_t channels)
+{
+    return try_shape(search, SHAPE(1, height, width, channels)) ||
+           try_shape(search, SHAPE(1, height * width * channels)) ||
+           (channels == 1 && try_shape(search, SHAPE(1, height, width))) ||
+           try_shape(search, SHAPE(height, width, channels)) ||
+           try_shape(search, SHAPE(1, channels, height, width));
+}
+
+/* A net that reshapes its input takes a picture in any form, so each side is tried in all. */
+static void try_usual_shapes(shape_search *search)
+{
+    for (size_t i = 0; i < COUNT_OF(usual_sides); i++)
+        for (int channels = 3; channels >= 1; channels -= 2)
+            if (try_picture(search, usual_sides[i], usual_sides[i], channels))
+                return;
+}
+
+bool likely_input_shape(const graph *model, int which, shape *form, bool *guessed, cnn_error *error)
+{
+    const tensor *input = &model->tensors[model->inputs[which]];
+    *form = input->shape;
+    *guessed = false;
+    if (form->rank > 1 && form->dims[0] == UNKNOWN)
+        form->dims[0] = 1;
+    if (shape_is_known(form))
+        return shape_check(form, error);
+
+    shape_search search = {model, model->inputs[which], scores_tensor(model)};
+    const preprocessing *stated = &model->preprocessing;
+    if (search.scores != NO_TENSOR &&
+        !(stated->known && stated->height > 0 &&
+          try_picture(&search, stated->height, stated->width, stated->channels))) {
+        *guessed = true;
+        try_usual_shapes(&search);
+    }
+    if (search.failure.status == CNN_ERROR_MEMORY)
+        return FAIL_MEMORY(error);
+    *form = search.found;
+    return form->rank > 0 ||
+           FAIL(error, CNN_ERROR_ARGUMENT,
+                "the model leaves the shape of its input '%s' open; give it with --input-shape",
+                input->name);
+}
+
+float tensor_get_real(const tensor *item, const void *data, size_t index)
+{
+    const quantisation *steps = &item->quantisation;
+    double stored = element_real(item->type, data, index);
+    return (float)(steps->count ? (stored - steps->zero_points[0]) * steps->scales[0] : stored);
+}
+
+void tensor_set_real(const tensor *item, void *data, size_t index, float value)
+{
+    const quantisation *steps = &item->quantisation;
+    double stored = steps->count ? (double)(value / steps->scales[0]) + steps->zero_points[0] : value;
+    element_set_real(item->type, data, index, dtype_is_real(item->type) ? stored : round(stored));
+}

@@ -1,0 +1,130 @@
+/* Prepares a graph for inference, and hands it to the writer of a format. */
+#include "formats/export.h"
+
+#include "formats/cnn/cnn_file.h"
+#include "formats/ends.h"
+#include "formats/sidecar.h"
+#include "formats/tensorflow/tensorflow.h"
+#include "formats/tflite/tflite.h"
+#include "passes/passes.h"
+#include "passes/quantise.h"
+
+static bool rename_ends(graph *model, const int *ends, int end_count, const char *const *names,
+                        int name_count, const char *what, cnn_error *error)
+{
+    if (name_count > end_count)
+        return FAIL(error, CNN_ERROR_ARGUMENT, "there are %d names for the model's %d %s%s",
+                    name_count, end_count, what, end_count == 1 ? "" : "s");
+    for (int i = 0; i < name_count; i++)
+        if (!graph_rename(model, ends[i], names[i], error))
+            return false;
+    return true;
+}
+
+static bool kept_names(const graph *model, const int *ends, const char *const *names, int count,
+                       cnn_error *error)
+{
+    for (int i = 0; i < count; i++)
+        if (strcmp(model->tensors[ends[i]].name, names[i]) != 0)
+            return FAIL(error, CNN_ERROR_ARGUMENT, "the name '%s' is given twice", names[i]);
+    return true;
+}
+
+static bool apply_names(graph *model, const export_options *options, cnn_error *error)
+{
+    return rename_ends(model, model->inputs, model->input_count, options->input_names,
+                       options->input_name_count, "input", error) &&
+           rename_ends(model, model->outputs, model->output_count, options->output_names,
+                       options->output_name_count, "output", error) &&
+           kept_names(model, model->inputs, options->input_names, options->input_name_count,
+                      error) &&
+           kept_names(model, model->outputs, options->output_names, options->output_name_count,
+                      error);
+}
+
+/* A .tflite can leave only the batch open. */
+static bool settle_input_shapes(graph *model, const observer *watcher, cnn_error *error)
+{
+    for (int i = 0; i < model->input_count; i++) {
+        shape form;
+        bool guessed;
+        if (!likely_input_shape(model, i, &form, &guessed, error))
+            return false;
+        const tensor *input = &model->tensors[model->inputs[i]];
+        if (form.rank > 1 && form.dims[0] == 1)
+            form.dims[0] = input->shape.rank > 0 ? input->shape.dims[0] : UNKNOWN;
+        if (guessed)
+            observer_notice(watcher, NOTICE_WARNING,
+                            "the model leaves the shape of '%s' open, and %s is assumed; "
+                            "--input-shape sets it",
+                            input->name, shape_format(&form).text);
+        if (!shape_equal(&form, &input->shape) && !pass_set_input_shape(model, i, form, error))
+            return false;
+    }
+    return true;
+}
+
+static bool apply_shapes(graph *model, const export_options *options, cnn_error *error)
+{
+    if (options->input_shape && !model->input_count)
+        return FAIL(error, CNN_ERROR_ARGUMENT, "the model has no input to give a shape to");
+    return (!options->input_shape || pass_set_input_shape(model, 0, *options->input_shape, error)) &&
+           pass_optimise(model, error) &&
+           ((options->format != FORMAT_TFLITE && !options->batch) ||
+            settle_input_shapes(model, options->watcher, error)) &&
+           (!options->batch || pass_set_batch(model, options->batch, error));
+}
+
+graph *export_prepare(const graph *source, const export_options *options, cnn_error *error)
+{
+    graph *model = graph_copy(source, false, error);
+    /* Known shapes leave more to fold. */
+    if (model && apply_shapes(model, options, error) && pass_optimise(model, error) &&
+        (options->weights == DTYPE_F32 || quantise_weights(model, options->weights, error)) &&
+        apply_names(model, options, error))
+        return model;
+    graph_free(model);
+    return NULL;
+}
+
+static bool write_tflite(const graph *model, const char *path, cnn_error *error)
+{
+    buffer file = {0};
+    bool ok = (tflite_write(model, &file, error) || FAIL_IN(error, "cannot write %s", path)) &&
+              file_write(path, file.data, file.size, error);
+    buffer_free(&file);
+    return ok;
+}
+
+bool export_write(graph *model, const char *path, model_format format, const observer *watcher,
+                  cnn_error *error)
+{
+    bool ok;
+    switch (format) {
+    case FORMAT_CNN:
+        return cnn_file_write(path, model, NULL, 0, error);
+    case FORMAT_GRAPH_DEF:
+        ok = tensorflow_write(model, path, error);
+        break;
+    case FORMAT_SAVED_MODEL:
+        ok = tensorflow_write_saved_model(model, path, error);
+        break;
+    case FORMAT_TFLITE:
+        ok = write_tflite(model, path, error);
+        break;
+    default:
+        return FAIL(error, CNN_ERROR_UNSUPPORTED, "cannot write %s: the %s format is only read",
+                    path, model_format_name(format));
+    }
+    return ok && sidecar_write(model, path, watcher, error);
+}
+
+bool model_export(const graph *source, const char *path, const export_options *options,
+                  cnn_error *error)
+{
+    graph *model = export_prepare(source, options, error);
+    bool ok = model ? export_write(model, path, options->format, options->watcher, error)
+                    : FAIL_IN(error, "cannot write %s", path);
+    graph_free(model);
+    return ok;
+}

@@ -1,0 +1,28 @@
+/* The files beside a model whose format cannot hold its labels and preprocessing: a record named
+ * after the model, and the labels file that the record names. docs/formats.md describes both. */
+#ifndef FORMATS_SIDECAR_H
+#define FORMATS_SIDECAR_H
+
+#include "base/progress.h"
+#include "graph/graph.h"
+
+#define SIDECAR_SUFFIX ".preprocessing.txt"
+
+/* Set by the functions below to the path of the labels file that they wrote or read. */
+#define LABELS_PROPERTY "labels_file"
+
+/* `path` is a model's file or a SavedModel's folder, which has just been written. An existing
+ * labels.txt is replaced only if this model's record says that we wrote it, it is unchanged, and
+ * no other model uses it. Otherwise the labels get a file named after the model. */
+bool sidecar_write(graph *model, const char *path, const observer *watcher, cnn_error *error);
+
+/* Gives the model what its record holds. No record is no error, and one that was written for
+ * another file of this name is passed over with a warning. */
+bool sidecar_read(graph *model, const char *path, const observer *watcher, cnn_error *error);
+
+/* For a model with no record: reads a labels file beside it, if there is one that fits and that
+ * was not written for another model. */
+bool sidecar_find_labels(graph *model, const char *path, int class_count, const observer *watcher,
+                         cnn_error *error);
+
+#endif
