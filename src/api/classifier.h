@@ -23,6 +23,7 @@ typedef struct classifier_options {
 typedef enum score_kind {
     SCORES_PROBABILITIES,
     SCORES_LOGITS,
+    SCORES_UNKNOWN, /* taken as logits unless they look like probabilities */
 } score_kind;
 
 /* Read only, so threads can share it, each with a context_new(program, ...) of its own. */
@@ -33,6 +34,7 @@ typedef struct classifier {
     bool labelled; /* otherwise the labels are "0", "1", ... */
     int batch;
     picture_layout layout;
+    shape input_shape;
     int input, scores;
     int score_count; /* 1 stands for two classes */
     score_kind kind;
@@ -42,6 +44,9 @@ classifier *classifier_open(const char *path, const classifier_options *options,
 /* Takes over `model`, even on failure. `path`, which may be NULL, is where to look for labels. */
 classifier *classifier_new(graph *model, const char *path, const classifier_options *options,
                            cnn_error *error);
+/* The same, short of the plan. */
+classifier *classifier_describe(graph *model, const char *path, const classifier_options *options,
+                                cnn_error *error);
 void classifier_free(classifier *subject);
 
 /* Takes any number of pictures, prepared by model->preprocessing (image/prepare.h, dataset_fill),

@@ -2,6 +2,7 @@
 #include "formats/ends.h"
 
 #include "base/size.h"
+#include "ops/operands.h"
 #include "runtime/infer.h"
 
 #include <math.h>
@@ -53,14 +54,6 @@ bool layout_of_shape(const shape *form, const preprocessing *stated, picture_lay
     default:
         return false;
     }
-}
-
-const node *producer_of(const graph *model, int index)
-{
-    for (int i = model->node_count - 1; i >= 0; i--)
-        if (model->nodes[i].output == index)
-            return &model->nodes[i];
-    return NULL;
 }
 
 const node *origin_of(const graph *model, int index)

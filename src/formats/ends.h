@@ -15,10 +15,7 @@ typedef struct picture_layout {
  * squares such as [N, 784]. `stated`, if it has a size, settles what a flat shape stands for. */
 bool layout_of_shape(const shape *form, const preprocessing *stated, picture_layout *layout);
 
-/* The node that computes a tensor, or NULL. */
-const node *producer_of(const graph *model, int index);
-
-/* The same, past the nodes that only rename, reshape or convert. */
+/* The node that computes a tensor, past those that only rename, reshape or convert it; or NULL. */
 const node *origin_of(const graph *model, int index);
 
 /* The first output that is not a class index; failing that, what the first output's ArgMax reads.
@@ -29,11 +26,6 @@ int scores_tensor(const graph *model);
  * else the first of the usual picture shapes with which the scores come out as one row. */
 bool likely_input_shape(const graph *model, int which, shape *form, bool *guessed,
                         cnn_error *error);
-
-static inline bool dtype_is_real(dtype type)
-{
-    return type == DTYPE_F32 || type == DTYPE_F16 || type == DTYPE_F64;
-}
 
 /* Element `index` of a tensor's data as a real number, through its quantisation. */
 float tensor_get_real(const tensor *item, const void *data, size_t index);

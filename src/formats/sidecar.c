@@ -176,12 +176,9 @@ static bool read_exact_labels(site *place, const char *path, graph *model)
     if (!rest)
         return false;
     model->label_count = 0;
-    for (const char *line; *rest && (line = text_next_line(&rest));) {
+    for (const char *line; (line = text_next_line(&rest));)
         if (!graph_add_label(model, line, place->error))
             return false;
-        if (!rest)
-            break;
-    }
     return true;
 }
 

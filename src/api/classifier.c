@@ -1,0 +1,281 @@
+/* Sets a model up as a classifier. */
+#include "api/classifier.h"
+
+#include "base/size.h"
+#include "formats/labels.h"
+#include "formats/load.h"
+#include "formats/sidecar.h"
+#include "image/image.h"
+#include "ops/operands.h"
+#include "passes/passes.h"
+#include "runtime/infer.h"
+
+#include <stdlib.h>
+
+enum {
+    MAX_CLASSES = 1 << 20
+};
+
+static bool cut_to_scores(graph *model, cnn_error *error)
+{
+    int scores = scores_tensor(model);
+    if (scores == NO_TENSOR)
+        return FAIL(error, CNN_ERROR_UNSUPPORTED, "the model has no output");
+    return pass_cut(model, NULL, 0, &scores, 1, error) && pass_optimise(model, error);
+}
+
+static bool is_read(const graph *model, int index)
+{
+    for (int i = 0; i < model->node_count; i++)
+        for (int j = 0; j < model->nodes[i].input_count; j++)
+            if (model->nodes[i].inputs[j] == index)
+                return true;
+    return false;
+}
+
+/* Leaves the picture as the only input. */
+static bool find_input(graph *model, cnn_error *error)
+{
+    int used = 0;
+    for (int i = 0; i < model->input_count; i++)
+        if (is_read(model, model->inputs[i]))
+            model->inputs[used++] = model->inputs[i];
+    if (used == 1) {
+        model->input_count = 1;
+        return pass_prune(model, error);
+    }
+    error_set(error, CNN_ERROR_UNSUPPORTED,
+              "a classifier needs one input, the picture, and this model needs %d", used);
+    for (int i = 0; i < used; i++)
+        error_append(error, "%s '%s'", i ? "," : ":", model->tensors[model->inputs[i]].name);
+    error_append(error, "; 'cnn run' feeds any inputs");
+    return false;
+}
+
+static bool find_layout(classifier *subject, shape *form, const observer *watcher, cnn_error *error)
+{
+    const graph *model = subject->model;
+    const char *name = model->tensors[model->inputs[0]].name;
+    bool guessed;
+    if (!likely_input_shape(model, 0, form, &guessed, error))
+        return false;
+    if (guessed)
+        observer_notice(watcher, NOTICE_INFO,
+                        "Assuming that '%s' has the shape %s; --input-shape sets it.", name,
+                        shape_format(form).text);
+    if (!layout_of_shape(form, &model->preprocessing, &subject->layout))
+        return FAIL(error, CNN_ERROR_UNSUPPORTED,
+                    "the input '%s' has the shape %s, which is not a picture's; 'cnn run' feeds "
+                    "any array",
+                    name, shape_format(form).text);
+    subject->batch = subject->layout.batch;
+    return image_check_size(subject->layout.height, subject->layout.width, error);
+}
+
+static bool infer_scores(const graph *model, shape input, shape *scores, cnn_error *error)
+{
+    feed picture = {model->inputs[0], input};
+    plan_request request = {&picture, model->outputs, 1, 1};
+    region memory = {0};
+    const tensor *tensors = infer_tensors(model, &request, &memory, error);
+    bool ok = tensors != NULL;
+    if (ok)
+        *scores = tensors[model->outputs[0]].shape;
+    region_free(&memory);
+    return ok;
+}
+
+static bool find_classes(classifier *subject, shape input, cnn_error *error)
+{
+    const graph *model = subject->model;
+    shape scores;
+    if (!infer_scores(model, input, &scores, error))
+        return false;
+    size_t elements = shape_elements(&scores), count = elements / (size_t)subject->batch;
+    bool one_row = count == 1;
+    for (int axis = 0; axis < scores.rank; axis++)
+        one_row |= (size_t)scores.dims[axis] == count;
+    if (!one_row || !count || count > MAX_CLASSES || count * (size_t)subject->batch != elements)
+        return FAIL(error, CNN_ERROR_UNSUPPORTED,
+                    "the output '%s' has the shape %s, not one score a class; choose another "
+                    "with --output, or use 'cnn run'",
+                    model->tensors[model->outputs[0]].name, shape_format(&scores).text);
+    subject->score_count = (int)count;
+    subject->class_count = MAX((int)count, 2);
+    const node *origin = origin_of(model, model->outputs[0]);
+    op_kind op = origin ? origin->op : OP_IDENTITY;
+    subject->kind = op == OP_SOFTMAX || op == OP_SIGMOID            ? SCORES_PROBABILITIES
+                    : op == OP_DENSE || op == OP_CONV || op == OP_ADD ? SCORES_LOGITS
+                                                                    : SCORES_UNKNOWN;
+    return true;
+}
+
+/* An integer input takes the pixels as they are, spread over its whole range. */
+static void assume_pixel_range(const tensor *input, preprocessing *steps)
+{
+    const quantisation *stored = &input->quantisation;
+    float lowest = input->type == DTYPE_I8 ? INT8_MIN : 0;
+    for (size_t i = 0; i < COUNT_OF(steps->mean); i++) {
+        if (dtype_is_real(input->type)) {
+            steps->mean[i] = 0;
+            steps->deviation[i] = UINT8_MAX;
+        } else {
+            steps->mean[i] = (stored->count ? (float)stored->zero_points[0] : 0) - lowest;
+            steps->deviation[i] = stored->count ? 1 / stored->scales[0] : 1;
+        }
+    }
+}
+
+static bool settle_preprocessing(classifier *subject, const classifier_options *options,
+                                 cnn_error *error)
+{
+    graph *model = subject->model;
+    preprocessing *steps = &model->preprocessing;
+    bool assumed = !steps->known && !options->has_mean && !options->has_deviation;
+    if (!steps->known)
+        assume_pixel_range(&model->tensors[model->inputs[0]], steps);
+    if (options->has_mean)
+        memcpy(steps->mean, options->mean, sizeof steps->mean);
+    if (options->has_deviation)
+        memcpy(steps->deviation, options->deviation, sizeof steps->deviation);
+    if (options->has_resize)
+        steps->resize = options->resize;
+    steps->digit |= options->digit;
+    steps->known = true;
+    steps->height = subject->layout.height;
+    steps->width = subject->layout.width;
+    steps->channels = subject->layout.channels;
+    for (int i = 0; i < steps->channels; i++)
+        if (steps->deviation[i] == 0)
+            return FAIL(error, CNN_ERROR_INVALID, "the pixels' std is 0; set it with --std");
+    if (assumed)
+        observer_notice(options->watcher, NOTICE_INFO,
+                        "Assuming %s pixels from %.3g to %.3g; --mean and --std set the range.%s",
+                        steps->channels == 1 ? "gray" : "RGB",
+                        (0 - steps->mean[0]) / steps->deviation[0],
+                        (UINT8_MAX - steps->mean[0]) / steps->deviation[0],
+                        steps->channels == 1 && !steps->digit
+                            ? " If the model was trained on MNIST, add --digit."
+                            : "");
+    return true;
+}
+
+static bool settle_labels(classifier *subject, const char *path, const classifier_options *options,
+                          cnn_error *error)
+{
+    graph *model = subject->model;
+    int count = subject->class_count;
+    if (model->label_count != count)
+        model->label_count = 0;
+    /* Our own files and records name their labels exactly; metadata gives way to a labels.txt. */
+    bool settled = model->label_count && (graph_property(model, LABELS_PROPERTY) ||
+                                          !bytes_match(model->file.contents, 4, "TFL3"));
+    if (options->labels_path ? !labels_read(options->labels_path, count, model, error)
+                             : !settled && path &&
+                                   !sidecar_find_labels(model, path, count, options->watcher, error))
+        return false;
+    subject->labelled = model->label_count > 0;
+    if (!subject->labelled)
+        observer_notice(options->watcher, NOTICE_INFO,
+                        "The model has no labels, so its classes go by number; --labels names them.");
+    while (model->label_count < count) {
+        char number[16];
+        snprintf(number, sizeof number, "%d", model->label_count);
+        if (!graph_add_label(model, number, error))
+            return false;
+    }
+    return true;
+}
+
+static bool examine(classifier *subject, const classifier_options *options, cnn_error *error)
+{
+    graph *model = subject->model;
+    if (!cut_to_scores(model, error) || !find_input(model, error) ||
+        (options->input_shape.rank > 0 &&
+         !pass_set_input_shape(model, 0, options->input_shape, error)))
+        return false;
+    subject->input = model->inputs[0];
+    subject->scores = model->outputs[0];
+    return find_layout(subject, &subject->input_shape, options->watcher, error) &&
+           find_classes(subject, subject->input_shape, error) &&
+           settle_preprocessing(subject, options, error);
+}
+
+classifier *classifier_describe(graph *model, const char *path, const classifier_options *options,
+                                cnn_error *error)
+{
+    classifier *subject = memory_new(1, sizeof *subject, error);
+    if (!subject) {
+        graph_free(model);
+        return NULL;
+    }
+    subject->model = model;
+    if (!examine(subject, options, error)) {
+        if (path)
+            error_prefix(error, "%s", path);
+    } else if (settle_labels(subject, path, options, error)) {
+        return subject;
+    }
+    classifier_free(subject);
+    return NULL;
+}
+
+/* Only a model that leaves the batch open, and keeps pictures apart, takes a larger one. */
+static void widen_batch(classifier *subject, int batch)
+{
+    const shape *stated = &subject->model->tensors[subject->input].shape;
+    shape wider = subject->input_shape, scores;
+    if (batch <= 1 || subject->batch != 1 || wider.rank < 2 || wider.dims[0] != 1 ||
+        (stated->rank > 0 && stated->dims[0] != UNKNOWN))
+        return;
+    wider.dims[0] = batch;
+    cnn_error unused;
+    if (infer_scores(subject->model, wider, &scores, &unused) && scores.rank > 0 &&
+        scores.dims[0] == batch &&
+        shape_elements(&scores) == (size_t)batch * (size_t)subject->score_count) {
+        subject->input_shape = wider;
+        subject->batch = batch;
+    }
+}
+
+classifier *classifier_new(graph *model, const char *path, const classifier_options *options,
+                           cnn_error *error)
+{
+    classifier *subject = classifier_describe(model, path, options, error);
+    if (!subject)
+        return NULL;
+    widen_batch(subject, options->batch);
+    feed pictures = {subject->input, subject->input_shape};
+    plan_request request = {&pictures, &subject->scores, 1, 1, options->compute};
+    subject->program = plan_new(model, &request, error);
+    if (subject->program)
+        return subject;
+    if (path)
+        error_prefix(error, "%s", path);
+    classifier_free(subject);
+    return NULL;
+}
+
+classifier *classifier_open(const char *path, const classifier_options *options, cnn_error *error)
+{
+    load_options ends = {
+        .inputs = &options->input,
+        .input_count = options->input != NULL,
+        .outputs = &options->output,
+        .output_count = options->output != NULL,
+        .input_shape = options->input_shape.rank > 0 ? &options->input_shape : NULL,
+        .watcher = options->watcher,
+    };
+    graph *model = model_load(path, &ends, NULL, error);
+    return model ? classifier_new(model, path, options, error) : NULL;
+}
+
+void classifier_free(classifier *subject)
+{
+    if (!subject)
+        return;
+    if (subject->program)
+        plan_free(subject->program);
+    graph_free(subject->model);
+    free(subject);
+}

@@ -1,0 +1,97 @@
+/* Feeds pictures to a classifier, and turns its scores into probabilities. */
+#include "api/classifier.h"
+
+#include "base/size.h"
+
+#include <math.h>
+
+#define SUM_TOLERANCE 0.05F /* allows for quantised probabilities */
+
+static void feed_pictures(const classifier *subject, void *feed_data, const float *inputs,
+                          size_t count)
+{
+    const tensor *input = plan_tensor(subject->program, subject->input);
+    picture_layout layout = subject->layout;
+    size_t channels = (size_t)layout.channels, cells = (size_t)layout.height * (size_t)layout.width;
+    if (input->type == DTYPE_F32 && !layout.channels_first) {
+        memcpy(feed_data, inputs, count * cells * channels * sizeof *inputs);
+        return;
+    }
+    for (size_t picture = 0; picture < count; picture++) {
+        for (size_t cell = 0; cell < cells; cell++) {
+            for (size_t channel = 0; channel < channels; channel++) {
+                size_t at =
+                    layout.channels_first ? channel * cells + cell : cell * channels + channel;
+                tensor_set_real(input, feed_data, picture * cells * channels + at, *inputs++);
+            }
+        }
+    }
+}
+
+static bool look_like_probabilities(const float *scores, int count)
+{
+    float sum = 0;
+    for (int i = 0; i < count; i++) {
+        if (scores[i] < 0 || scores[i] > 1)
+            return false;
+        sum += scores[i];
+    }
+    return count == 1 || fabsf(sum - 1) < SUM_TOLERANCE;
+}
+
+static void softmax(float *scores, int count)
+{
+    float largest = scores[0], sum = 0;
+    for (int i = 1; i < count; i++)
+        largest = MAX(largest, scores[i]);
+    for (int i = 0; i < count; i++)
+        sum += scores[i] = expf(scores[i] - largest);
+    for (int i = 0; i < count; i++)
+        scores[i] /= sum;
+}
+
+static void to_probabilities(const classifier *subject, float *row)
+{
+    bool logits =
+        subject->kind == SCORES_LOGITS ||
+        (subject->kind == SCORES_UNKNOWN && !look_like_probabilities(row, subject->score_count));
+    if (subject->score_count == 1) {
+        /* A lone score speaks for the second class. */
+        row[1] = row[0];
+        row[0] = logits ? 0 : 1 - row[1];
+    }
+    if (logits)
+        softmax(row, subject->class_count);
+}
+
+void classifier_run(const classifier *subject, context *state, const float *inputs, size_t count,
+                    float *probabilities)
+{
+    const tensor *scores = plan_tensor(subject->program, subject->scores);
+    size_t picture_size = shape_elements(&subject->input_shape) / (size_t)subject->batch;
+    size_t score_count = (size_t)subject->score_count;
+    for (size_t first = 0; first < count; first += (size_t)subject->batch) {
+        size_t taken = MIN(count - first, (size_t)subject->batch);
+        feed_pictures(subject, context_feed(state, 0), inputs + first * picture_size, taken);
+        context_run(state);
+        const void *results = context_fetch(state, 0);
+        for (size_t picture = 0; picture < taken; picture++) {
+            float *row = probabilities + (first + picture) * (size_t)subject->class_count;
+            for (size_t i = 0; i < score_count; i++)
+                row[i] = tensor_get_real(scores, results, picture * score_count + i);
+            to_probabilities(subject, row);
+        }
+    }
+}
+
+void classifier_rank(const classifier *subject, const float *probabilities, int count, int *classes)
+{
+    for (int candidate = 0; candidate < subject->class_count; candidate++) {
+        int at = MIN(candidate, count);
+        for (; at > 0 && probabilities[classes[at - 1]] < probabilities[candidate]; at--)
+            if (at < count)
+                classes[at] = classes[at - 1];
+        if (at < count)
+            classes[at] = candidate;
+    }
+}
