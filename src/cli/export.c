@@ -1,0 +1,308 @@
+/* cnn export: writes a model in another format. */
+#include "cli/export.h"
+
+#include "base/path.h"
+#include "base/size.h"
+#include "check/rewrite.h"
+#include "cli/model_flags.h"
+#include "cli/terminal.h"
+#include "formats/export.h"
+#include "formats/sidecar.h"
+#include "ops/operands.h"
+
+#include <math.h>
+#include <sys/stat.h>
+
+/* How far results may move: by rounding alone, and with narrower numbers before it is a worry. */
+#define EXACT_TOLERANCE 1e-3
+#define LOSSY_TOLERANCE 0.25
+
+typedef enum export_target {
+    FOR_TFLITE,
+    FOR_TF_MOBILE,
+    FOR_ANY,
+} export_target;
+
+typedef struct export_flags {
+    const char *out;
+    int format, weights, target, batch, boundary;
+    text_list inputs, outputs, input_names, output_names;
+    shape input_shape;
+    calibration_request calibration;
+    model_flags foreign;
+} export_flags;
+
+static const export_flags defaults = {.target = FOR_ANY, .calibration.image_count = 500};
+static const dtype weight_types[] = {DTYPE_F32, DTYPE_F16, DTYPE_I8};
+static const dtype boundary_types[] = {DTYPE_F32, DTYPE_I8, DTYPE_U8};
+
+#define AT(field) offsetof(export_flags, field)
+static const flag flags[] = {
+    {"--out", "FILE", FLAG_TEXT, AT(out), "where to write; a folder for a SavedModel"},
+    {"--format", "cnn|pb|tflite|savedmodel", FLAG_CHOICE, AT(format),
+     "the format (default: by the extension of --out; savedmodel if it ends in /)"},
+    {"--target", "tflite|tf-mobile", FLAG_CHOICE, AT(target),
+     "the runtime that will load it; tf-mobile repairs a graph for TensorFlow Mobile"},
+    {NULL, NULL, FLAG_HEADING, 0, "Size"},
+    {"--weights", "f32|f16|int8", FLAG_CHOICE, AT(weights), "the weights' type (default f32)"},
+    {"--calibrate", "NAME|PATH", FLAG_TEXT, AT(calibration.dataset),
+     "a data set to measure activations on, so that they are int8 too"},
+    {"--data-dir", "DIR", FLAG_TEXT, AT(calibration.data_dir), "where to look for a named set"},
+    {"--calibration-images", "N", FLAG_INTEGER, AT(calibration.image_count),
+     "how many training images to measure on (default 500)", 1, INT32_MAX},
+    {"--io-type", "f32|int8|uint8", FLAG_CHOICE, AT(boundary),
+     "the type of the input and the scores, with --calibrate (default f32)"},
+    {NULL, NULL, FLAG_HEADING, 0, "Inputs and outputs"},
+    {"--input", "TENSOR", FLAG_LIST, AT(inputs), "cut the graph so that it starts here"},
+    {"--output", "TENSOR", FLAG_LIST, AT(outputs), "cut the graph so that it ends here"},
+    {"--input-name", "NAME", FLAG_LIST, AT(input_names), "rename the inputs, in order"},
+    {"--output-name", "NAME", FLAG_LIST, AT(output_names), "rename the outputs, in order"},
+    {"--input-shape", "N,H,W,C", FLAG_SHAPE, AT(input_shape),
+     "the shape that the input lacks, or another form of it, such as N,784; N or -1 is open"},
+    {"--batch", "N", FLAG_INTEGER, AT(batch), "fix the batch size, or open it with -1", -1,
+     INT32_MAX},
+    {NULL, NULL, FLAG_HEADING, 0, "To record with another program's model"},
+    PICTURE_FLAGS(AT(foreign)),
+};
+
+typedef struct export_job {
+    invocation *call;
+    const export_flags *given;
+    const char *path;
+    load_options cut;
+    classifier_options picture;
+    graph *source;
+    export_outcome outcome;
+} export_job;
+
+static bool same_file(const char *a, const char *b)
+{
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+static bool choose_format(const invocation *call, model_format *format, cnn_error *error)
+{
+    const export_flags *given = call->options;
+    if (flag_given(call, "--format"))
+        *format = (model_format)given->format;
+    else if (!*path_name(given->out))
+        *format = FORMAT_SAVED_MODEL;
+    else if (format_from_extension(given->out, format) && *format <= FORMAT_SAVED_MODEL)
+        *format = *format == FORMAT_SAVED_MODEL ? FORMAT_GRAPH_DEF : *format;
+    else if (given->target != FOR_ANY)
+        *format = given->target == FOR_TFLITE ? FORMAT_TFLITE : FORMAT_GRAPH_DEF;
+    else
+        return FAIL(error, CNN_ERROR_ARGUMENT,
+                    "cannot tell the format from '%s'; end it in .cnn, .pb or .tflite, or add "
+                    "--format, as in --format savedmodel",
+                    given->out);
+    return true;
+}
+
+/* NULL if the flags agree with each other. */
+static const char *find_conflict(const invocation *call, model_format format)
+{
+    const export_flags *given = call->options;
+    bool calibrates = given->calibration.dataset != NULL;
+    if (calibrates && flag_given(call, "--weights") && weight_types[given->weights] != DTYPE_I8)
+        return "--calibrate goes with --weights int8";
+    if (calibrates && format != FORMAT_CNN && format != FORMAT_TFLITE)
+        return "a fully quantised model must be a .cnn or a .tflite; leave out --calibrate to "
+               "quantise only the weights";
+    if (!calibrates && given->boundary)
+        return "--io-type needs --weights int8 --calibrate DATASET";
+    if (given->target == FOR_TF_MOBILE && format != FORMAT_GRAPH_DEF)
+        return "TensorFlow Mobile loads a .pb";
+    if (given->target == FOR_TF_MOBILE && given->weights)
+        return "TensorFlow Mobile has no kernels for float16 or int8 weights";
+    if (flag_given(call, "--batch") && given->batch == 0)
+        return "--batch must be at least 1, or -1";
+    return NULL;
+}
+
+/* Gives the source the labels and preprocessing that `predict` would use with these flags. */
+static bool describe_source(export_job *job, cnn_error *error)
+{
+    graph *source = job->source;
+    classifier_options *options = &job->picture;
+    bool told_pixels =
+        options->has_mean || options->has_deviation || options->has_resize || options->digit;
+    options->watcher = NULL;
+    graph *copy = graph_copy(source, false, error);
+    classifier *subject = copy ? classifier_describe(copy, job->path, options, error) : NULL;
+    /* A model need not be a classifier to be exported. */
+    if (!subject)
+        return !told_pixels && !options->labels_path && error->status != CNN_ERROR_MEMORY;
+    if (told_pixels || source->preprocessing.known)
+        source->preprocessing = subject->model->preprocessing;
+    source->label_count = 0;
+    bool ok = true;
+    for (int i = 0; ok && subject->labelled && i < subject->class_count; i++)
+        ok = graph_add_label(source, subject->model->labels[i], error);
+    classifier_free(subject);
+    return ok;
+}
+
+static bool write_graph(export_job *job, cnn_error *error)
+{
+    const export_flags *given = job->given;
+    bool calibrates = given->calibration.dataset != NULL;
+    export_options options = {
+        .format = job->outcome.format,
+        .weights = calibrates ? DTYPE_F32 : weight_types[given->weights],
+        .batch = given->batch,
+        .input_shape = job->cut.input_shape,
+        .input_names = given->input_names.items,
+        .input_name_count = given->input_names.count,
+        .output_names = given->output_names.items,
+        .output_name_count = given->output_names.count,
+        .watcher = &job->call->watcher,
+    };
+    calibration_request request = given->calibration;
+    request.boundary = boundary_types[given->boundary];
+    graph *model = export_prepare(job->source, &options, error);
+    bool ok = (model || FAIL_IN(error, "%s", job->path)) &&
+              (!calibrates || export_calibrate(job->call, model, &request, &job->outcome, error)) &&
+              observer_progress(options.watcher, "Writing", 1, 1, "files", error) &&
+              export_write(model, given->out, options.format, options.watcher, error);
+    graph_free(model);
+    return ok;
+}
+
+static bool has_quantised_tensors(const graph *model)
+{
+    for (int i = 0; i < model->tensor_count; i++)
+        if (is_quantised(&model->tensors[i]))
+            return true;
+    return false;
+}
+
+static bool check_written(export_job *job, cnn_error *error)
+{
+    export_outcome *outcome = &job->outcome;
+    if (!path_is_file(outcome->path) && !path_is_folder(outcome->path))
+        return true;
+    outcome->model = model_load(outcome->path, NULL, NULL, error);
+    if (!outcome->model)
+        return FAIL_IN(error, "the file that was written cannot be read back");
+    cnn_error reason;
+    if (!export_compare(job->call, job->source, outcome, &reason))
+        print_warning("its results were not compared with the source's: %s", reason.message);
+    bool lossy = job->given->weights || has_quantised_tensors(outcome->model);
+    if (lossy && outcome->difference > LOSSY_TOLERANCE && isnan(outcome->accuracy_after))
+        print_warning("the results moved by %.2g on a random picture; measure the accuracy with "
+                      "'cnn eval'",
+                      outcome->difference);
+    return lossy || !(outcome->difference > EXACT_TOLERANCE) ||
+           FAIL(error, CNN_ERROR_INVALID,
+                "%s gives results that differ from those of %s by %.2g; do not use it",
+                outcome->path, job->path, outcome->difference);
+}
+
+/* Whether the job needs no more than the listing of a TensorFlow graph. */
+static bool can_rewrite(const export_job *job, model_format source_format)
+{
+    const export_flags *given = job->given;
+    return source_format != FORMAT_CNN && source_format != FORMAT_TFLITE &&
+           job->outcome.format == FORMAT_GRAPH_DEF && !given->weights && !given->batch &&
+           !given->input_names.count && !given->output_names.count;
+}
+
+static bool rewrite(export_job *job, cnn_error *error)
+{
+    export_outcome *outcome = &job->outcome;
+    if (!rewrite_graph(job->path, &job->cut, job->given->target == FOR_TF_MOBILE, outcome->path,
+                       error))
+        return false;
+    cnn_error reason = {.message = "it is not a file"};
+    if (path_is_file(outcome->path))
+        outcome->model = model_load(outcome->path, NULL, NULL, &reason);
+    if (!outcome->model) {
+        print_note("The graph was copied node by node, and not run: %s", reason.message);
+        return true;
+    }
+    job->source = model_load(job->path, &job->cut, NULL, &reason);
+    if (!job->source)
+        return true;
+    if (!describe_source(job, error) ||
+        !sidecar_write(job->source, outcome->path, &job->call->watcher, error))
+        return false;
+    graph_free(outcome->model);
+    outcome->model = NULL;
+    return check_written(job, error);
+}
+
+static bool convert(export_job *job, cnn_error *error)
+{
+    const char *out = job->outcome.path;
+    if (same_file(job->path, out))
+        return FAIL(error, CNN_ERROR_ARGUMENT, "%s is the model itself; write to another name", out);
+    if (job->outcome.format != FORMAT_SAVED_MODEL && path_is_folder(out))
+        return FAIL(error, CNN_ERROR_IO, "cannot write %s: it is a folder", out);
+    model_format format = FORMAT_CNN;
+    if (job->outcome.format != FORMAT_SAVED_MODEL && job->given->calibration.dataset &&
+        !file_check_writable(out, error))
+        return false;
+    if (job->outcome.format == FORMAT_GRAPH_DEF && !sniff_path(job->path, &format, error))
+        return false;
+    if (job->given->target == FOR_TF_MOBILE && can_rewrite(job, format))
+        return rewrite(job, error);
+    job->source = model_load(job->path, &job->cut, NULL, error);
+    if (!job->source)
+        return error->status == CNN_ERROR_UNSUPPORTED && can_rewrite(job, format) &&
+               rewrite(job, error);
+    return describe_source(job, error) && write_graph(job, error) && check_written(job, error);
+}
+
+static exit_status run(invocation *call, cnn_error *error)
+{
+    const export_flags *given = call->options;
+    if (!given->out)
+        return USAGE(error, "say where to write, as in --out model.tflite");
+    export_job job = {
+        call,
+        given,
+        .cut = {given->inputs.items, given->outputs.items, given->inputs.count,
+                given->outputs.count, given->input_shape.rank ? &given->input_shape : NULL,
+                &call->watcher},
+        .outcome = {given->out, .difference = NAN, .accuracy_before = NAN, .accuracy_after = NAN},
+    };
+    if (!choose_format(call, &job.outcome.format, error) ||
+        !model_flags_read(call, &given->foreign, &job.picture, error))
+        return STATUS_USAGE;
+    const char *conflict = find_conflict(call, job.outcome.format);
+    if (conflict)
+        return USAGE(error, "%s", conflict);
+
+    catch_interrupts();
+    job.path = model_path_or_default(call->operands.count ? call->operands.items[0] : NULL, error);
+    bool ok = job.path && convert(&job, error) && export_report(call, &job.outcome, error);
+    graph_free(job.outcome.model);
+    graph_free(job.source);
+    return status_of(ok);
+}
+
+const command export_command = {
+    .name = "export",
+    .summary = "write a model as .tflite, .pb, SavedModel or .cnn",
+    .synopsis = "[MODEL] --out FILE [--weights f32|f16|int8]",
+    .description =
+        "Freezes a model or checkpoint of any format (default model.cnn) for inference. It then "
+        "reads the file back, compares its results with the source's, and prints what an app needs "
+        "to know. Labels and preprocessing go into labels.txt and FILE.preprocessing.txt beside "
+        "it; a labels.txt that is yours or another model's is never replaced.\n"
+        "A TensorFlow graph that cnn cannot run can still be frozen, cut and repaired, into a .pb.",
+    .examples = "cnn export --out model.tflite\n"
+                "cnn export --out small.tflite --weights int8 --calibrate mnist\n"
+                "cnn export model.ckpt --out serving --format savedmodel\n"
+                "cnn export old.pb --input DecodeJpeg --target tf-mobile --out fixed.pb\n",
+    .flags = flags,
+    .flag_count = COUNT_OF(flags),
+    .defaults = &defaults,
+    .options_size = sizeof defaults,
+    .max_operands = 1,
+    .computes = true,
+    .run = run,
+};
