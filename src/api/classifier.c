@@ -103,10 +103,10 @@ static bool find_classes(classifier *subject, shape input, cnn_error *error)
     subject->score_count = (int)count;
     subject->class_count = MAX((int)count, 2);
     const node *origin = origin_of(model, model->outputs[0]);
-    op_kind op = origin ? origin->op : OP_IDENTITY;
-    subject->kind = op == OP_SOFTMAX || op == OP_SIGMOID            ? SCORES_PROBABILITIES
-                    : op == OP_DENSE || op == OP_CONV || op == OP_ADD ? SCORES_LOGITS
-                                                                    : SCORES_UNKNOWN;
+    op_kind kind = origin ? origin->op : OP_IDENTITY;
+    subject->kind = kind == OP_SOFTMAX || kind == OP_SIGMOID                ? SCORES_PROBABILITIES
+                    : kind == OP_DENSE || kind == OP_CONV || kind == OP_ADD ? SCORES_LOGITS
+                                                                            : SCORES_UNKNOWN;
     return true;
 }
 
@@ -170,14 +170,15 @@ static bool settle_labels(classifier *subject, const char *path, const classifie
     /* Our own files and records name their labels exactly; metadata gives way to a labels.txt. */
     bool settled = model->label_count && (graph_property(model, LABELS_PROPERTY) ||
                                           !bytes_match(model->file.contents, 4, "TFL3"));
-    if (options->labels_path ? !labels_read(options->labels_path, count, model, error)
-                             : !settled && path &&
-                                   !sidecar_find_labels(model, path, count, options->watcher, error))
+    if (options->labels_path
+            ? !labels_read(options->labels_path, count, model, error)
+            : !settled && path && !sidecar_find_labels(model, path, count, options->watcher, error))
         return false;
     subject->labelled = model->label_count > 0;
     if (!subject->labelled)
-        observer_notice(options->watcher, NOTICE_INFO,
-                        "The model has no labels, so its classes go by number; --labels names them.");
+        observer_notice(
+            options->watcher, NOTICE_INFO,
+            "The model has no labels, so its classes go by number; --labels names them.");
     while (model->label_count < count) {
         char number[16];
         snprintf(number, sizeof number, "%d", model->label_count);

@@ -1,0 +1,1 @@
+core_sources += files('classifier.c', 'classify.c', 'session.c')

@@ -5,7 +5,6 @@
 #include "ops/operands.h"
 #include "passes/passes.h"
 
-
 /* `given` without its axes of length 1. */
 static shape squeezed(const shape *given)
 {
@@ -84,7 +83,8 @@ static bool convert(const tensor *array, const tensor *input, void *data, cnn_er
             memcpy(data, array->data, tensor_bytes(array));
         return true;
     }
-    bool is_real = dtype_is_real(input->type) || (dtype_is_real(array->type) && is_quantised(input));
+    bool is_real =
+        dtype_is_real(input->type) || (dtype_is_real(array->type) && is_quantised(input));
     for (size_t i = 0, count = shape_elements(&array->shape); i < count; i++) {
         double value = element_real(array->type, array->data, i);
         if (is_real) {

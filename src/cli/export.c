@@ -238,7 +238,8 @@ static bool convert(export_job *job, cnn_error *error)
 {
     const char *out = job->outcome.path;
     if (same_file(job->path, out))
-        return FAIL(error, CNN_ERROR_ARGUMENT, "%s is the model itself; write to another name", out);
+        return FAIL(error, CNN_ERROR_ARGUMENT, "%s is the model itself; write to another name",
+                    out);
     if (job->outcome.format != FORMAT_SAVED_MODEL && path_is_folder(out))
         return FAIL(error, CNN_ERROR_IO, "cannot write %s: it is a folder", out);
     model_format format = FORMAT_CNN;

@@ -128,13 +128,14 @@ bool export_calibrate(const invocation *call, graph *model, const calibration_re
 {
     calibrator job = {call, copy_as_classifier(call, model, false, error)};
     job.workers = job.subject ? pool_new(call->compute.threads, error) : NULL;
-    bool ok = job.workers &&
-              (!job.subject->layout.channels_first ||
-               FAIL(error, CNN_ERROR_UNSUPPORTED, "--calibrate needs an input with channels last")) &&
-              open_data(&job, request, error) &&
-              measure_accuracy(&job, model, &outcome->accuracy_before, error) &&
-              quantise(&job, model, request, error) &&
-              measure_accuracy(&job, model, &outcome->accuracy_after, error);
+    bool ok =
+        job.workers &&
+        (!job.subject->layout.channels_first ||
+         FAIL(error, CNN_ERROR_UNSUPPORTED, "--calibrate needs an input with channels last")) &&
+        open_data(&job, request, error) &&
+        measure_accuracy(&job, model, &outcome->accuracy_before, error) &&
+        quantise(&job, model, request, error) &&
+        measure_accuracy(&job, model, &outcome->accuracy_after, error);
     if (ok)
         outcome->tested_count = job.data->counts[PART_TEST];
     dataset_free(job.data);

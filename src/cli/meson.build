@@ -1,5 +1,9 @@
 cli_sources = files(
   'commands.c',
+  'export.c',
+  'export_calibrate.c',
+  'export_compare.c',
+  'export_report.c',
   'flags.c',
   'help.c',
   'inspect.c',
@@ -9,5 +13,8 @@ cli_sources = files(
   'json.c',
   'main.c',
   'manual.c',
+  'model_flags.c',
+  'predict.c',
+  'run.c',
   'terminal.c',
 )

@@ -160,8 +160,9 @@ static bool add_folder(prediction_job *job, const char *folder, cnn_error *error
 {
     picture_list list = {0};
     outcome scan = {0};
-    scan.ok = picture_list_scan(&list, folder, &job->call->watcher, &scan.error) &&
-              (list.count || FAIL(&scan.error, CNN_ERROR_IO, "there are no pictures in %s", folder));
+    scan.ok =
+        picture_list_scan(&list, folder, &job->call->watcher, &scan.error) &&
+        (list.count || FAIL(&scan.error, CNN_ERROR_IO, "there are no pictures in %s", folder));
     if (!scan.ok)
         report(job, folder, &scan);
     bool ok = true;

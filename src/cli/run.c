@@ -57,7 +57,8 @@ static bool parse_value(const char **text, double *value)
     char *end;
     *value = strtod(*text, &end);
     size_t length = (size_t)(end - *text);
-    if (!strncasecmp(*text, "true", strlen("true")) || !strncasecmp(*text, "false", strlen("false"))) {
+    if (!strncasecmp(*text, "true", strlen("true")) ||
+        !strncasecmp(*text, "false", strlen("false"))) {
         *value = **text == 't' || **text == 'T';
         length = strlen(*value != 0 ? "true" : "false");
     }
@@ -79,7 +80,8 @@ static bool parse_feed(run_job *job, const char *text, tensor *array, cnn_error 
     }
     if (!count || *rest)
         return FAIL(error, CNN_ERROR_ARGUMENT,
-                    "--feed needs TENSOR=VALUE, as in keep_prob=1 or training=false; not '%s'", text);
+                    "--feed needs TENSOR=VALUE, as in keep_prob=1 or training=false; not '%s'",
+                    text);
     *array = (tensor){region_text(&job->call->memory, text, (size_t)(equals - text), error),
                       DTYPE_F64, count == 1 ? (shape){0} : SHAPE(count), .data = values};
     return array->name != NULL;
@@ -223,10 +225,11 @@ static bool execute(run_job *job, cnn_error *error)
 {
     session running = {0};
     pool *workers = pool_new(job->call->compute.threads, error);
-    bool ok = workers && ((session_open(&running, job->model, job->arrays, job->array_count,
-                                        &job->call->compute, workers, error) &&
-                           session_run(&running, job->model, job->arrays, job->array_count, error)) ||
-                          FAIL_IN(error, "%s", job->path));
+    bool ok =
+        workers && ((session_open(&running, job->model, job->arrays, job->array_count,
+                                  &job->call->compute, workers, error) &&
+                     session_run(&running, job->model, job->arrays, job->array_count, error)) ||
+                    FAIL_IN(error, "%s", job->path));
     for (int i = 0; ok && i < running.output_count; i++) {
         const char *file = i < job->options->files.count ? job->options->files.items[i] : NULL;
         ok = !file || npy_write(file, &running.outputs[i], error);

@@ -62,10 +62,10 @@ const node *origin_of(const graph *model, int index)
         const node *item = &model->nodes[i];
         if (item->output != index)
             continue;
-        op_kind op = item->op;
-        if (!item->input_count ||
-            (op != OP_IDENTITY && op != OP_RESHAPE && op != OP_SQUEEZE && op != OP_EXPAND_DIMS &&
-             op != OP_CAST && op != OP_QUANTISE && op != OP_DEQUANTISE))
+        op_kind kind = item->op;
+        if (!item->input_count || (kind != OP_IDENTITY && kind != OP_RESHAPE &&
+                                   kind != OP_SQUEEZE && kind != OP_EXPAND_DIMS &&
+                                   kind != OP_CAST && kind != OP_QUANTISE && kind != OP_DEQUANTISE))
             return item;
         index = item->inputs[0];
     }
@@ -165,6 +165,7 @@ float tensor_get_real(const tensor *item, const void *data, size_t index)
 void tensor_set_real(const tensor *item, void *data, size_t index, float value)
 {
     const quantisation *steps = &item->quantisation;
-    double stored = steps->count ? (double)(value / steps->scales[0]) + steps->zero_points[0] : value;
+    double stored =
+        steps->count ? (double)(value / steps->scales[0]) + steps->zero_points[0] : value;
     element_set_real(item->type, data, index, dtype_is_real(item->type) ? stored : round(stored));
 }

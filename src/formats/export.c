@@ -68,7 +68,8 @@ static bool apply_shapes(graph *model, const export_options *options, cnn_error 
 {
     if (options->input_shape && !model->input_count)
         return FAIL(error, CNN_ERROR_ARGUMENT, "the model has no input to give a shape to");
-    return (!options->input_shape || pass_set_input_shape(model, 0, *options->input_shape, error)) &&
+    return (!options->input_shape ||
+            pass_set_input_shape(model, 0, *options->input_shape, error)) &&
            pass_optimise(model, error) &&
            ((options->format != FORMAT_TFLITE && !options->batch) ||
             settle_input_shapes(model, options->watcher, error)) &&

@@ -85,7 +85,8 @@ static graph *read_file(mapped_file *file, model_format format, const load_optio
             return kept_if(apply_options(model, options, error), model);
         }
     } else {
-        model = import_listing(tensorflow_list_bytes(file->contents, format, error), options, error);
+        model =
+            import_listing(tensorflow_list_bytes(file->contents, format, error), options, error);
     }
     file_unmap(file);
     return model;
@@ -132,7 +133,8 @@ graph *model_load(const char *path, const load_options *options, model_format *f
         return NULL;
     if (format)
         *format = found;
-    return kept_if(found == FORMAT_CNN || sidecar_read(model, path, options->watcher, error), model);
+    return kept_if(found == FORMAT_CNN || sidecar_read(model, path, options->watcher, error),
+                   model);
 }
 
 graph *model_load_bytes(bytes contents, const load_options *options, cnn_error *error)

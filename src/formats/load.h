@@ -19,7 +19,8 @@ typedef struct load_options {
     const observer *watcher;
 } load_options;
 
-/* The graph is as stored: call pass_optimise before planning it. `format` may be NULL. Messages name the path. */
+/* The graph is as stored: call pass_optimise before planning it. `format` may be NULL. Messages
+ * name the path. */
 graph *model_load(const char *path, const load_options *options, model_format *format,
                   cnn_error *error);
 

@@ -1,4 +1,5 @@
-core_sources += files('sniff.c')
+core_sources += files('ends.c', 'labels.c', 'load.c', 'record.c', 'sidecar.c', 'sniff.c')
+full_sources += files('export.c')
 
 subdir('cnn')
 subdir('npy')

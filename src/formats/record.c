@@ -45,7 +45,8 @@ void record_encode(const model_record *record, const graph *model, buffer *out)
         put_channels(out, "std", steps->deviation, steps->channels);
     }
     if (record->labels_name)
-        buffer_printf(out, "labels: %s\nlabel_count: %d\nlabels_checksum: 0x%08x\nlabels_by_cnn: %s\n",
+        buffer_printf(out,
+                      "labels: %s\nlabel_count: %d\nlabels_checksum: 0x%08x\nlabels_by_cnn: %s\n",
                       record->labels_name, record->label_count, (unsigned)record->labels_checksum,
                       record->labels_are_ours ? "yes" : "no");
     for (int i = 0; i < model->property_count; i++) {

@@ -120,7 +120,8 @@ static bool write_labels(site *place, graph *model, const buffer *text, model_re
             attempt == 0 ? path_beside(memory, place->model_path, LABELS_FILE, place->error)
             : attempt == 1
                 ? region_format(memory, place->error, "%s." LABELS_FILE, place->model_path)
-                : region_format(memory, place->error, "%s.labels-%d.txt", place->model_path, attempt);
+                : region_format(memory, place->error, "%s.labels-%d.txt", place->model_path,
+                                attempt);
         if (!path || !try_labels_file(place, path, text, record))
             return false;
         if (!record->labels_name)
