@@ -2,5 +2,6 @@
 #include "cli/commands.h"
 
 const command *const commands[] = {
+    &nets_command,
     NULL,
 };

@@ -16,5 +16,6 @@ cli_sources = files(
   'model_flags.c',
   'predict.c',
   'run.c',
+  'nets.c',
   'terminal.c',
 )

@@ -1,1 +1,9 @@
 core_sources += files('graph.c', 'tensor.c', 'validate.c')
+full_sources += files(
+  'net_build.c',
+  'net_builtin.c',
+  'net_initialise.c',
+  'net_measure.c',
+  'net_parse.c',
+  'net_print.c',
+)

@@ -72,6 +72,10 @@ typedef struct net_request {
     float mean[3], deviation[3];
 } net_request;
 
+/* The request with the net's own values in place of zeros. */
+bool net_complete_request(const net *design, const net_request *request, net_request *complete,
+                          cnn_error *error);
+
 /* A graph from `input` [?, h, w, c] through `logits` to `softmax` and `output`, with every shape
  * stated and the preprocessing of a plain stretch. Its weights are zeros that take no memory until
  * they are written, so the leanest order is net_build, learner_new, net_initialise. */

@@ -1,0 +1,240 @@
+/* Makes the graph of a net. */
+#include "base/size.h"
+#include "graph/net_words.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define NORM_EPSILON 1e-5F
+#define PIXEL_RANGE 255.0F
+
+/* After a failure `current` is NO_TENSOR, and further calls do nothing. */
+typedef struct builder {
+    graph *model;
+    int current;
+    int other;      /* in a residual block, the branch that is not being built */
+    char scope[32]; /* the layer's name, such as "conv2" */
+    cnn_error *error;
+} builder;
+
+typedef struct part_name {
+    char text[64];
+} part_name;
+
+static part_name name_part(const builder *build, const char *part)
+{
+    part_name name;
+    snprintf(name.text, sizeof name.text, "%s%s%s", build->scope, *part ? "/" : "", part);
+    return name;
+}
+
+static shape batch_of(const shape *image)
+{
+    shape form = {image->rank + 1, {UNKNOWN}};
+    memcpy(form.dims + 1, image->dims, (size_t)image->rank * sizeof *form.dims);
+    return form;
+}
+
+static shape current_shape(const builder *build)
+{
+    return build->current == NO_TENSOR ? SHAPE(1) : build->model->tensors[build->current].shape;
+}
+
+static int add_constant(builder *build, const char *part, dtype type, shape form, const void *data)
+{
+    if (build->current == NO_TENSOR)
+        return NO_TENSOR;
+    int index = graph_add_constant(build->model, name_part(build, part).text, type, form, data,
+                                   build->error);
+    if (index == NO_TENSOR)
+        build->current = NO_TENSOR;
+    return index;
+}
+
+static int add_weights(builder *build, const char *part, shape form)
+{
+    return add_constant(build, part, DTYPE_F32, form, NULL);
+}
+
+/* Applies `op` to the current tensor and up to four operands. */
+static void apply(builder *build, op_kind op, const char *part, const int *operands, int count,
+                  attributes settings, shape result)
+{
+    int inputs[5] = {build->current};
+    for (int i = 0; i < count; i++)
+        inputs[i + 1] = operands[i];
+    build->current = graph_add_node(build->model, op, name_part(build, part).text, inputs,
+                                    count + 1, &settings, build->error);
+    if (build->current == NO_TENSOR)
+        return;
+    build->model->tensors[build->current].shape = result;
+    build->model->tensors[build->current].type = op == OP_ARG_MAX ? DTYPE_I64 : DTYPE_F32;
+}
+
+static void add_standardisation(builder *build, const net_request *request)
+{
+    shape form = current_shape(build);
+    strcpy(build->scope, "standardise");
+    if (request->standardise == STANDARDISE_IMAGE) {
+        /* The floor on the deviation is TensorFlow's for pixels from 0 to 255. */
+        apply(build, OP_STANDARDISE, "", NULL, 0, (attributes){.alpha = 1 / PIXEL_RANGE}, form);
+    } else if (request->standardise == STANDARDISE_DATASET) {
+        float gains[3];
+        for (int i = 0; i < request->channels; i++)
+            gains[i] = 1 / MAX(request->deviation[i], 1 / PIXEL_RANGE);
+        int mean = add_constant(build, "mean", DTYPE_F32, SHAPE(request->channels), request->mean);
+        int gain = add_constant(build, "gain", DTYPE_F32, SHAPE(request->channels), gains);
+        apply(build, OP_SUBTRACT, "centre", &mean, 1, (attributes){0}, form);
+        apply(build, OP_MULTIPLY, "scale", &gain, 1, (attributes){0}, form);
+    }
+}
+
+static void add_flatten(builder *build)
+{
+    shape form = current_shape(build);
+    if (form.rank <= 2)
+        return;
+    int32_t sizes[2] = {-1, (int32_t)(form.dims[1] * form.dims[2] * form.dims[3])};
+    int target = add_constant(build, "flat_shape", DTYPE_I32, SHAPE(2), sizes);
+    apply(build, OP_RESHAPE, "flatten", &target, 1, (attributes){0}, SHAPE(UNKNOWN, sizes[1]));
+}
+
+static void add_batch_norm(builder *build, shape result)
+{
+    static const char *const parts[] = {"scale", "offset", "mean", "variance"};
+    int operands[COUNT_OF(parts)];
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        operands[i] = add_weights(build, parts[i], SHAPE(result.dims[result.rank - 1]));
+    apply(build, OP_BATCH_NORM, "norm", operands, COUNT_OF(parts),
+          (attributes){.alpha = NORM_EPSILON}, result);
+}
+
+static void add_weighted(builder *build, const net_layer *layer, bool rectified, shape result)
+{
+    if (layer->kind == LAYER_DENSE)
+        add_flatten(build);
+    shape input = current_shape(build);
+    int64_t channels = input.dims[input.rank - 1], units = result.dims[result.rank - 1];
+    attributes settings = {.window = layer->window};
+    op_kind op = OP_DENSE;
+    shape form = SHAPE(channels, units);
+    if (layer->kind != LAYER_DENSE) {
+        op = layer->kind == LAYER_CONV ? OP_CONV : OP_DEPTHWISE;
+        form = SHAPE(layer->window.size[0], layer->window.size[1], channels,
+                     op == OP_CONV ? units : 1);
+        settings.window.size[0] = settings.window.size[1] = 0;
+    }
+    int operands[2] = {add_weights(build, "weights", form)};
+    /* Batch norm would cancel a bias. */
+    if (!layer->batch_norm)
+        operands[1] = add_weights(build, "bias", SHAPE(units));
+    apply(build, op, "", operands, layer->batch_norm ? 1 : 2, settings, result);
+    if (layer->batch_norm)
+        add_batch_norm(build, result);
+    if (rectified)
+        apply(build, OP_RELU, "relu", NULL, 0, (attributes){0}, result);
+}
+
+static void add_layer(builder *build, const net_layer *layer, bool rectified, shape result)
+{
+    int before = build->current;
+    switch (layer->kind) {
+    case LAYER_MAX_POOL:
+    case LAYER_AVERAGE_POOL:
+        apply(build, layer->kind == LAYER_MAX_POOL ? OP_MAX_POOL : OP_AVERAGE_POOL, "", NULL, 0,
+              (attributes){.window = layer->window}, result);
+        break;
+    case LAYER_GLOBAL_POOL: {
+        int axes = add_constant(build, "axes", DTYPE_I32, SHAPE(2), (int32_t[]){1, 2});
+        apply(build, OP_MEAN, "", &axes, 1, (attributes){0}, result);
+        break;
+    }
+    case LAYER_DROPOUT:
+        apply(build, OP_DROPOUT, "", NULL, 0, (attributes){.alpha = layer->rate}, result);
+        break;
+    case LAYER_SHORTCUT:
+        build->current = build->other;
+        build->other = before;
+        break;
+    case LAYER_RESIDUAL:
+        build->other = before;
+        break;
+    case LAYER_END:
+        apply(build, OP_ADD, "add", &build->other, 1, (attributes){0}, result);
+        apply(build, OP_RELU, "relu", NULL, 0, (attributes){0}, result);
+        break;
+    default:
+        add_weighted(build, layer, rectified, result);
+    }
+}
+
+/* The logits have no ReLU, and a residual block has its own after the sum. */
+static bool is_rectified(const net *design, int index)
+{
+    if (design->layers[index].linear || index == design->layer_count - 1)
+        return false;
+    layer_kind next = design->layers[index + 1].kind;
+    return next != LAYER_SHORTCUT && next != LAYER_END;
+}
+
+static bool add_output(builder *build, op_kind op, const char *name, attributes settings,
+                       shape result)
+{
+    snprintf(build->scope, sizeof build->scope, "%s", name);
+    apply(build, op, "", NULL, 0, settings, result);
+    return build->current != NO_TENSOR &&
+           graph_mark_output(build->model, build->current, build->error);
+}
+
+static bool fill(graph *model, const net *design, const net_request *request,
+                 const layer_cost *costs, cnn_error *error)
+{
+    model->preprocessing = (preprocessing){.known = true,
+                                           .height = request->height,
+                                           .width = request->width,
+                                           .channels = request->channels,
+                                           .deviation = {PIXEL_RANGE, PIXEL_RANGE, PIXEL_RANGE}};
+    shape input = SHAPE(UNKNOWN, request->height, request->width, request->channels);
+    builder build = {model, graph_add_input(model, "input", DTYPE_F32, input, error),
+                     .error = error};
+    add_standardisation(&build, request);
+    int counts[LAYER_KIND_COUNT] = {0};
+    for (int i = 0; i < design->layer_count && build.current != NO_TENSOR; i++) {
+        layer_kind kind = design->layers[i].kind;
+        snprintf(build.scope, sizeof build.scope, "%s%d",
+                 kind == LAYER_END ? "block" : layer_word(kind), ++counts[kind]);
+        if (i == design->layer_count - 1)
+            strcpy(build.scope, "logits");
+        add_layer(&build, &design->layers[i], is_rectified(design, i), batch_of(&costs[i].output));
+    }
+    return add_output(&build, OP_SOFTMAX, "softmax", (attributes){0}, current_shape(&build)) &&
+           add_output(&build, OP_ARG_MAX, "output", (attributes){.axis = 1, .type = DTYPE_I64},
+                      SHAPE(UNKNOWN));
+}
+
+graph *net_build(const net *design, const net_request *request, cnn_error *error)
+{
+    net_request complete;
+    layer_cost total;
+    graph *model = NULL;
+    layer_cost *costs = memory_new((size_t)design->layer_count, sizeof *costs, error);
+    if (costs && net_complete_request(design, request, &complete, error) &&
+        net_measure(design, &complete, costs, &total, error))
+        model = graph_new(error);
+    if (model && !fill(model, design, &complete, costs, error)) {
+        graph_free(model);
+        model = NULL;
+    }
+    free(costs);
+    return model;
+}
+
+graph *net_create(const char *name, uint64_t seed, cnn_error *error)
+{
+    net *design = net_load(name, error);
+    graph *model = design ? net_build(design, &(net_request){0}, error) : NULL;
+    net_free(design);
+    if (model)
+        net_initialise(model, 0, INITIALISE_HE, seed);
+    return model;
+}
