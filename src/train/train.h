@@ -48,11 +48,18 @@ typedef struct train_outcome {
     int best_epoch; /* whose weights early stopping kept, or 0 */
     score test;     /* of the model that is returned */
     uint32_t test_count;
+    bool has_report;
 } train_outcome;
 
 /* Returns the model, with its labels and preprocessing. A cancelled run leaves a checkpoint and
  * fails with CNN_ERROR_CANCELLED. No failure touches the file at `out`. */
 graph *train(const train_job *job, train_outcome *outcome, cnn_error *error);
+
+/* The model's properties: the name of a built-in net, and in decimal the seed and the data set's
+ * identity, from which the split can be made again. */
+#define PROPERTY_NET "net"
+#define PROPERTY_SPLIT_SEED "split_seed"
+#define PROPERTY_SPLIT_IDENTITY "split_identity"
 
 #define CHECKPOINT_EXTENSION ".ckpt"
 #define REPORT_EXTENSION ".html"

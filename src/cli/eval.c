@@ -1,0 +1,315 @@
+/* cnn eval */
+#include "base/size.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/json.h"
+#include "cli/model_flags.h"
+#include "cli/terminal.h"
+#include "image/prepare.h"
+#include "train/evaluate.h"
+#include "train/train.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    /* A model's size is not known until it is planned, so this has to suit large ones too. */
+    BATCH = 8,
+    MOST_MATRIX_CLASSES = 20,
+    MOST_MIX_UPS = 15,
+    WIDEST_LABEL = 24,
+    WIDEST_COLUMN = 8,
+};
+
+enum {
+    WHICH_TEST,
+    WHICH_TRAIN,
+    WHICH_ALL
+};
+
+typedef struct options {
+    const char *dataset, *data_dir, *model;
+    int which, limit;
+    uint64_t seed;
+    model_flags foreign;
+} options;
+
+static const flag FLAGS[] = {
+    {"--dataset", "NAME|PATH", FLAG_TEXT, offsetof(options, dataset),
+     "mnist, fashion-mnist, cifar10, or a folder or CSV file of your own"},
+    {"--data-dir", "DIR", FLAG_TEXT, offsetof(options, data_dir),
+     "where to look first for a named data set"},
+    {"--model", "FILE", FLAG_TEXT, offsetof(options, model),
+     "a model of any format (default model.cnn)"},
+    {"--part", "test|train|all", FLAG_CHOICE, offsetof(options, which),
+     "the images to score; all undoes a split that training made (default test)"},
+    {"--seed", "N", FLAG_SEED, offsetof(options, seed),
+     "split the data as training did with this seed (default: as the model remembers)"},
+    {"--limit", "N", FLAG_INTEGER, offsetof(options, limit),
+     "score the first N images after shuffling", 1, INT32_MAX},
+    MODEL_FLAGS(offsetof(options, foreign)),
+};
+
+static const options DEFAULTS;
+
+typedef struct exam {
+    classifier *subject;
+    pool *workers;
+    context *state;
+    dataset *data;
+    dataset_part part;
+    float *inputs, *scores;
+    evaluation result;
+    confusion matrix;
+} exam;
+
+static bool number_property(const graph *model, const char *key, uint64_t *value)
+{
+    const char *text = graph_property(model, key);
+    if (text)
+        *value = strtoull(text, NULL, 10);
+    return text != NULL;
+}
+
+/* A set without a test part is split as in training only if it is the one that was trained on. */
+static void choose_samples(const invocation *call, exam *test)
+{
+    const options *chosen = call->options;
+    dataset *data = test->data;
+    uint64_t identity = 0;
+    bool remembers = number_property(test->subject->model, PROPERTY_SPLIT_IDENTITY, &identity);
+    bool split = flag_given(call, "--seed") || flag_given(call, "--part") ||
+                 (remembers && identity == data->identity);
+    if (data->was_split && (!split || chosen->which == WHICH_ALL)) {
+        dataset_test_on_all(data);
+        if (!split)
+            print_note("scoring all the images, since %s; any that it was trained on flatter it",
+                       remembers ? "this is not the very set that the model was trained on"
+                                 : "the model does not say how its data was split");
+    } else if (data->was_split && chosen->which == WHICH_TEST) {
+        print_note("scoring the images that training held out; --part all scores every one");
+    }
+    test->part = chosen->which == WHICH_TRAIN ? PART_TRAIN : PART_TEST;
+    dataset_limit(data, test->part == PART_TEST ? PART_TRAIN : PART_TEST, 0);
+    if (chosen->limit)
+        dataset_limit(data, test->part, (uint32_t)chosen->limit);
+}
+
+static bool match_labels(exam *test, cnn_error *error)
+{
+    const graph *model = test->subject->model;
+    if (dataset_match_labels(test->data, model->labels, model->label_count, error))
+        return true;
+    if (test->subject->labelled)
+        return false;
+    if (test->data->label_count != model->label_count) {
+        error_append(error, "; the model has no labels, so name its classes with --labels");
+        return false;
+    }
+    print_warning("the model has no labels, so its classes are taken to be in the data set's "
+                  "order; --labels names them");
+    return true;
+}
+
+static bool load_data(const invocation *call, exam *test, cnn_error *error)
+{
+    const options *chosen = call->options;
+    const graph *model = test->subject->model;
+    dataset_options wanted = {chosen->data_dir, chosen->seed, true, &call->watcher};
+    if (!flag_given(call, "--seed"))
+        number_property(model, PROPERTY_SPLIT_SEED, &wanted.seed);
+    test->data = dataset_open(chosen->dataset, &wanted, error);
+    if (!test->data || !match_labels(test, error))
+        return false;
+    if (chosen->which == WHICH_ALL && !test->data->was_split && test->data->counts[PART_TRAIN])
+        return FAIL(error, CNN_ERROR_ARGUMENT,
+                    "%s has a test part of its own, so choose --part test or --part train",
+                    chosen->dataset);
+    choose_samples(call, test);
+    if (!dataset_load(test->data, &model->preprocessing, test->workers, error))
+        return false;
+    return test->data->counts[test->part] > 0 ||
+           FAIL(error, CNN_ERROR_INVALID, "%s has no images to score", chosen->dataset);
+}
+
+/* The logarithms of probabilities serve as logits. */
+static const float *run_classifier(void *user, uint32_t count)
+{
+    exam *test = user;
+    classifier_run(test->subject, test->state, test->inputs, count, test->scores);
+    for (size_t i = 0; i < (size_t)count * (size_t)test->subject->class_count; i++)
+        test->scores[i] = logf(test->scores[i] < FLT_MIN ? FLT_MIN : test->scores[i]);
+    return test->scores;
+}
+
+static bool sit(invocation *call, exam *test, cnn_error *error)
+{
+    const classifier *subject = test->subject;
+    size_t batch = (size_t)subject->batch;
+    test->workers = pool_new(call->compute.threads, error);
+    if (!test->workers || !load_data(call, test, error))
+        return false;
+    test->state = context_new(subject->program, test->workers, error);
+    test->inputs = region_new(&call->memory, batch * prepared_size(&subject->model->preprocessing),
+                              sizeof(float), error);
+    test->scores =
+        region_new(&call->memory, batch * (size_t)subject->class_count, sizeof(float), error);
+    scorer model = {(uint32_t)batch, test->inputs, run_classifier, test};
+    if (!test->state || !test->inputs || !test->scores ||
+        !evaluate(&model, test->data, test->part, test->workers, &call->watcher, &test->result,
+                  error))
+        return false;
+    if (isnan(test->result.total.loss))
+        return FAIL(error, CNN_ERROR_INVALID, "the model's scores are NaN, so it cannot be scored");
+    return confusion_new(&test->result, test->data, test->part, &call->memory, &test->matrix,
+                         error);
+}
+
+static void print_json(const exam *test)
+{
+    const dataset *data = test->data;
+    const tally *total = &test->result.total;
+    json line = {0};
+    json_begin_object(&line, NULL);
+    json_real(&line, "accuracy", (double)total->correct / (double)total->count);
+    json_real(&line, "loss", total->loss / (double)total->count);
+    json_integer(&line, "count", (int64_t)total->count);
+    json_begin_array(&line, "labels");
+    for (int i = 0; i < data->label_count; i++)
+        json_text(&line, NULL, data->labels[i]);
+    json_end_array(&line);
+    json_begin_array(&line, "confusion");
+    for (int truth = 0; truth < data->label_count; truth++) {
+        json_begin_array(&line, NULL);
+        for (int predicted = 0; predicted < data->label_count; predicted++)
+            json_integer(&line, NULL, confusion_at(&test->matrix, truth, predicted));
+        json_end_array(&line);
+    }
+    json_end_array(&line);
+    json_end_object(&line);
+    json_print(&line);
+}
+
+/* The characters of `label` up to `most`, and in `length` their bytes. */
+static int count_characters(const char *label, int most, int *length)
+{
+    size_t size = strlen(label), at = 0;
+    int characters = 0;
+    for (uint32_t code; at < size && characters < most; characters++) {
+        size_t step = utf8_next(label + at, size - at, &code);
+        at += MAX(step, 1);
+    }
+    *length = (int)at;
+    return characters;
+}
+
+static void print_label(const char *label, int width)
+{
+    int length, characters = count_characters(label, width, &length);
+    print_result("%*s%.*s", width - characters, "", length, label);
+}
+
+static int label_width(const dataset *data)
+{
+    int width = 1, length;
+    for (int i = 0; i < data->label_count; i++) {
+        int characters = count_characters(data->labels[i], WIDEST_LABEL, &length);
+        width = MAX(width, characters);
+    }
+    return width;
+}
+
+static void print_matrix(const dataset *data, const confusion *matrix, uint64_t samples)
+{
+    int width = label_width(data), digits = snprintf(NULL, 0, "%llu", (unsigned long long)samples);
+    int column = MAX(MIN(width, WIDEST_COLUMN), digits);
+    print_result("\nrows are the true classes, columns what the model said\n%*s", width, "");
+    for (int i = 0; i < data->label_count; i++) {
+        print_result(" ");
+        print_label(data->labels[i], column);
+    }
+    print_result("  correct\n");
+    for (int truth = 0; truth < data->label_count; truth++) {
+        const class_score *row = &matrix->classes[truth];
+        print_label(data->labels[truth], width);
+        for (int predicted = 0; predicted < data->label_count; predicted++)
+            print_result(" %*u", column, confusion_at(matrix, truth, predicted));
+        if (row->count)
+            print_result("  %6.2f%%", 100.0 * row->correct / row->count);
+        print_result("\n");
+    }
+}
+
+static void print_classes(const dataset *data, const confusion *matrix)
+{
+    int width = label_width(data);
+    print_result("\n");
+    for (int i = 0; i < data->label_count; i++) {
+        const class_score *row = &matrix->classes[i];
+        if (!row->count)
+            continue;
+        print_label(data->labels[i], width);
+        print_result("  %6.2f%% of %u\n", 100.0 * row->correct / row->count, row->count);
+    }
+    if (matrix->mix_up_count)
+        print_result("\nthe most frequent confusions (--json gives the whole matrix)\n");
+    for (size_t i = 0; i < MIN(matrix->mix_up_count, MOST_MIX_UPS); i++) {
+        const confusion_cell *cell = &matrix->mix_ups[i];
+        print_result("%6u  %s taken for %s\n", cell->count, data->labels[cell->truth],
+                     data->labels[cell->predicted]);
+    }
+}
+
+static void print_text(const exam *test)
+{
+    const tally *total = &test->result.total;
+    print_result("accuracy %.2f%% (%s of %s images), loss %.4f\n",
+                 100.0 * (double)total->correct / (double)total->count,
+                 format_count(total->correct).text, format_count(total->count).text,
+                 total->loss / (double)total->count);
+    if (test->data->label_count <= MOST_MATRIX_CLASSES)
+        print_matrix(test->data, &test->matrix, total->count);
+    else
+        print_classes(test->data, &test->matrix);
+}
+
+static exit_status run(invocation *call, cnn_error *error)
+{
+    const options *chosen = call->options;
+    classifier_options wanted;
+    if (!chosen->dataset)
+        return USAGE(error, "say what to score the model on, as in --dataset mnist");
+    if (!model_flags_read(call, &chosen->foreign, &wanted, error))
+        return STATUS_USAGE;
+    wanted.batch = BATCH;
+    const char *path = model_path_or_default(chosen->model, error);
+    exam test = {.subject = path ? classifier_open(path, &wanted, error) : NULL};
+    bool ok = test.subject && sit(call, &test, error);
+    if (ok)
+        (call->json ? print_json : print_text)(&test);
+    evaluation_free(&test.result);
+    context_free(test.state);
+    dataset_free(test.data);
+    pool_free(test.workers);
+    classifier_free(test.subject);
+    return status_of(ok);
+}
+
+const command eval_command = {
+    .name = "eval",
+    .summary = "measure a model's accuracy on a data set",
+    .synopsis = "--dataset NAME|PATH [--model model.cnn]",
+    .description = "Prints the accuracy on the data set's test part, and the confusion matrix. "
+                   "Classes are matched by name.\n"
+                   "A set without a test part is split as it was in training, if it is the one "
+                   "that the model was trained on. Otherwise all its images are scored.",
+    .examples = "cnn eval --dataset mnist\n"
+                "cnn eval --dataset ~/new-pets --model pets.tflite",
+    .flags = FLAGS,
+    .flag_count = COUNT_OF(FLAGS),
+    .defaults = &DEFAULTS,
+    .options_size = sizeof DEFAULTS,
+    .computes = true,
+    .run = run,
+};

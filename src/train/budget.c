@@ -1,0 +1,77 @@
+/* How much memory a run needs, and whether it fits. */
+#include "train/budget.h"
+
+#include "base/size.h"
+#include "base/units.h"
+#include "train/evaluate.h"
+#include "train/trainer.h"
+
+enum {
+    /* Code, stacks and small allocations. */
+    PROGRAM_BYTES = 16 << 20,
+    /* Evaluation keeps Winograd's transforms of the filters, which are a few times as large. */
+    FILTER_GROWTH = 4,
+    /* The input and output of a layer, and a residual block's shortcut. */
+    LIVE_ACTIVATIONS = 3,
+};
+
+/* What the run holds besides the learner: other copies of the weights, and evaluation's plan. */
+static uint64_t bytes_beside_learner(const graph *model, const train_settings *settings)
+{
+    uint64_t weights = 0, packed = 0, largest_activation = 0;
+    for (int i = 0; i < model->tensor_count; i++) {
+        const tensor *item = &model->tensors[i];
+        shape one_image = item->shape;
+        one_image.dims[0] = 1;
+        if (item->data) {
+            weights += tensor_bytes(item);
+            packed += (uint64_t)tensor_bytes(item) * (item->shape.rank == 4 ? FILTER_GROWTH : 1);
+        } else if (shape_is_known(&one_image)) {
+            largest_activation = MAX(largest_activation, shape_elements(&one_image));
+        }
+    }
+    uint32_t batch = evaluation_batch(model->preprocessing.height, model->preprocessing.width);
+    unsigned copies = (settings->average > 0) + (settings->patience > 0);
+    return PROGRAM_BYTES + copies * weights + packed +
+           largest_activation * sizeof(float) * batch * LIVE_ACTIVATIONS;
+}
+
+/* The largest power of two below `batch` that needs no more than `room`, or 0. */
+static uint32_t batch_that_fits(const graph *model, const train_settings *settings, uint32_t batch,
+                                const compute *machine, uint64_t room)
+{
+    uint32_t best = 0;
+    uint64_t size = 0;
+    cnn_error ignored;
+    for (uint32_t trial = 1; trial < batch; trial *= 2) {
+        if (!trainer_memory(model, settings, trial, machine, &size, &ignored) || size > room)
+            break;
+        best = trial;
+    }
+    return best;
+}
+
+bool budget_check(const graph *model, const train_settings *settings, uint32_t batch,
+                  const compute *machine, uint64_t available, uint64_t *needed, cnn_error *error)
+{
+    uint64_t beside = bytes_beside_learner(model, settings), learning = 0;
+    bool planned = trainer_memory(model, settings, batch, machine, &learning, error);
+    *needed = learning + beside;
+    if (planned && *needed <= available)
+        return true;
+
+    uint32_t smaller =
+        batch_that_fits(model, settings, batch, machine, available - MIN(beside, available));
+    /* A batch can also be too large to plan at all. */
+    if (!planned && !smaller)
+        return false;
+    error_set(error, CNN_ERROR_MEMORY,
+              "training at batch %u needs %s %s of memory, and %s is available; ", batch,
+              planned ? "about" : "more than", format_bytes(planned ? *needed : available).text,
+              format_bytes(available).text);
+    if (smaller)
+        error_append(error, "--batch %u would fit", smaller);
+    else
+        error_append(error, "not even --batch 1 would fit, so use a smaller --size or --net");
+    return false;
+}

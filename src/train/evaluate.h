@@ -1,0 +1,62 @@
+/* Scores a model on one part of a data set. */
+#ifndef TRAIN_EVALUATE_H
+#define TRAIN_EVALUATE_H
+
+#include "datasets/dataset.h"
+#include "graph/graph.h"
+#include "ops/compute.h"
+#include "train/loss.h"
+
+/* Start from {0}. */
+typedef struct evaluation {
+    tally total;
+    verdict *verdicts; /* one a sample */
+} evaluation;
+
+/* A model as evaluation sees it: `run` turns up to `batch` prepared pictures into logits. */
+typedef struct scorer {
+    uint32_t batch;
+    float *inputs; /* where `run` expects the pictures */
+    const float *(*run)(void *user, uint32_t count);
+    void *user;
+} scorer;
+
+/* How many pictures of this size to run at once: enough for speed, and few for memory. */
+uint32_t evaluation_batch(int height, int width);
+
+/* The data is loaded, and its labels are the model's. Replaces what `result` held. */
+bool evaluate(const scorer *model, const dataset *data, dataset_part part, pool *workers,
+              const observer *watcher, evaluation *result, cnn_error *error);
+
+/* The same for a net that is being trained, as it would be exported now. */
+bool evaluate_graph(const graph *model, const compute *machine, const dataset *data,
+                    dataset_part part, pool *workers, const observer *watcher, evaluation *result,
+                    cnn_error *error);
+
+void evaluation_free(evaluation *result);
+
+/* A cell of the confusion matrix that is not zero. */
+typedef struct confusion_cell {
+    int32_t truth, predicted;
+    uint32_t count;
+} confusion_cell;
+
+typedef struct class_score {
+    uint32_t count, correct;
+    uint32_t predicted; /* the samples of any class that were taken for this one */
+} class_score;
+
+/* Sparse, so that it grows with the samples and not with the square of the classes. */
+typedef struct confusion {
+    confusion_cell *cells; /* row by row */
+    size_t cell_count;
+    confusion_cell *mix_ups; /* the cells off the diagonal, largest first */
+    size_t mix_up_count;
+    class_score *classes;
+} confusion;
+
+bool confusion_new(const evaluation *result, const dataset *data, dataset_part part, region *memory,
+                   confusion *matrix, cnn_error *error);
+uint32_t confusion_at(const confusion *matrix, int truth, int predicted);
+
+#endif

@@ -1,0 +1,19 @@
+/* The defaults of training, chosen from the data and the net. They depend on sizes and FLOPs and
+ * never on a clock, so a run is the same on a fast machine and a slow one. */
+#ifndef TRAIN_RECIPE_H
+#define TRAIN_RECIPE_H
+
+#include "datasets/dataset.h"
+#include "graph/net.h"
+#include "train/settings.h"
+
+/* The name of the built-in net that suits the data. */
+const char *recipe_net(const dataset *data);
+
+/* Fills the settings that are needed to load the data, and returns the input's channels. */
+int recipe_fill_input(train_settings *settings, const dataset *data, const net *design);
+
+/* Fills the rest, once the data is loaded. `flops` are those of one image's forward pass. */
+void recipe_fill(train_settings *settings, const dataset *data, const net *design, double flops);
+
+#endif

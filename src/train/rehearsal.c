@@ -1,0 +1,115 @@
+/* The real training step on made-up pictures. */
+#include "train/rehearsal.h"
+
+#include "base/random.h"
+#include "base/size.h"
+#include "train/recipe.h"
+#include "train/trainer.h"
+
+#include <stdlib.h>
+
+enum {
+    /* So many that a net does not learn them by heart, which would make its gradients zero. */
+    PICTURE_BYTES = 4 << 20,
+    /* The default recipe is that of a set of this size. */
+    TYPICAL_COUNT = 2000,
+    /* The run never ends. */
+    EPOCHS = 1000000,
+};
+
+struct rehearsal {
+    region memory;
+    dataset *data;
+    graph *model;
+    train_settings settings;
+    trainer coach;
+};
+
+static dataset *make_up_data(const net_request *sizes, uint32_t batch, region *memory,
+                             cnn_error *error)
+{
+    size_t size = (size_t)sizes->height * (size_t)sizes->width * (size_t)sizes->channels;
+    uint32_t count = batch * (uint32_t)divide_up(divide_up(PICTURE_BYTES, size), batch);
+    uint8_t *pixels = region_new(memory, count, size, error);
+    int32_t *labels = pixels ? region_new(memory, count, sizeof *labels, error) : NULL;
+    if (!labels)
+        return NULL;
+    rng stream = rng_keyed(0, RANDOM_TRIAL, 0, 0);
+    for (size_t i = 0; i < count * size; i++)
+        pixels[i] = (uint8_t)rng_next(&stream);
+    for (uint32_t i = 0; i < count; i++)
+        labels[i] = (int32_t)(i % (uint32_t)sizes->classes);
+    dataset_arrays arrays = {sizes->height, sizes->width, sizes->channels, sizes->classes,
+                             .parts = {{count, pixels, labels}, {1, pixels, labels}}};
+    return dataset_from_arrays(&arrays, &(dataset_options){0}, error);
+}
+
+static bool prepare(rehearsal *trial, const net *design, const compute *machine, pool *workers,
+                    cnn_error *error)
+{
+    train_settings *settings = &trial->settings;
+    net_request sizes = {.mean = {0.5F, 0.5F, 0.5F}, .deviation = {0.3F, 0.3F, 0.3F}};
+    layer_cost total;
+    if (!net_complete_request(design, &sizes, &sizes, error) ||
+        !net_measure(design, &sizes, NULL, &total, error))
+        return false;
+    trial->data = make_up_data(&sizes, (uint32_t)settings->batch, &trial->memory, error);
+    if (!trial->data)
+        return false;
+    dataset typical = *trial->data;
+    typical.counts[PART_TRAIN] = MAX(TYPICAL_COUNT, typical.counts[PART_TRAIN]);
+    typical.symbols = sizes.channels == 1;
+    settings->height = sizes.height;
+    settings->width = sizes.width;
+    recipe_fill_input(settings, &typical, design);
+    recipe_fill(settings, &typical, design, total.flops);
+    settings->epochs = EPOCHS;
+
+    sizes.standardise = (standardisation)settings->standardise;
+    trial->model = net_build(design, &sizes, error);
+    return trial->model &&
+           dataset_load(trial->data, &trial->model->preprocessing, workers, error) &&
+           trainer_start(&trial->coach, trial->model, trial->data, settings, machine, workers, true,
+                         error);
+}
+
+rehearsal *rehearsal_new(const char *net_name, int batch, const compute *machine, pool *workers,
+                         cnn_error *error)
+{
+    net *design = net_load(net_name, error);
+    rehearsal *trial = design ? memory_new(1, sizeof *trial, error) : NULL;
+    if (trial) {
+        trial->settings = (train_settings)SETTINGS_UNSET;
+        trial->settings.batch = batch;
+        if (!settings_check(&trial->settings, false, error) ||
+            !prepare(trial, design, machine, workers, error)) {
+            rehearsal_free(trial);
+            trial = NULL;
+        }
+    }
+    net_free(design);
+    return trial;
+}
+
+void rehearsal_free(rehearsal *trial)
+{
+    if (!trial)
+        return;
+    trainer_end(&trial->coach);
+    graph_free(trial->model);
+    dataset_free(trial->data);
+    region_free(&trial->memory);
+    free(trial);
+}
+
+bool rehearsal_step(rehearsal *trial, cnn_error *error)
+{
+    if (trainer_epoch_is_over(&trial->coach))
+        trainer_next_epoch(&trial->coach);
+    return trainer_step(&trial->coach, error);
+}
+
+const learner *rehearsal_learner(const rehearsal *trial)
+{
+    return trial->coach.student;
+}
