@@ -1,2 +1,1 @@
 suites += {'graph': files('test_graph.c')}
-suites += {'net': files('test_net.c')}
