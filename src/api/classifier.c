@@ -1,6 +1,7 @@
 /* Sets a model up as a classifier. */
 #include "api/classifier.h"
 
+#include "base/path.h"
 #include "base/size.h"
 #include "formats/labels.h"
 #include "formats/load.h"
@@ -160,6 +161,15 @@ static bool settle_preprocessing(classifier *subject, const classifier_options *
     return true;
 }
 
+/* Our own files and records name their labels exactly; metadata gives way to a labels.txt. */
+static bool has_exact_labels(const graph *model, const char *path)
+{
+    model_format format;
+    cnn_error unused;
+    return model->label_count && (graph_property(model, LABELS_PROPERTY) || !path_is_file(path) ||
+                                  !sniff_path(path, &format, &unused) || format != FORMAT_TFLITE);
+}
+
 static bool settle_labels(classifier *subject, const char *path, const classifier_options *options,
                           cnn_error *error)
 {
@@ -167,13 +177,13 @@ static bool settle_labels(classifier *subject, const char *path, const classifie
     int count = subject->class_count;
     if (model->label_count != count)
         model->label_count = 0;
-    /* Our own files and records name their labels exactly; metadata gives way to a labels.txt. */
-    bool settled = model->label_count && (graph_property(model, LABELS_PROPERTY) ||
-                                          !bytes_match(model->file.contents, 4, "TFL3"));
-    if (options->labels_path
-            ? !labels_read(options->labels_path, count, model, error)
-            : !settled && path && !sidecar_find_labels(model, path, count, options->watcher, error))
+    if (options->labels_path) {
+        if (!labels_read(options->labels_path, count, model, error))
+            return false;
+    } else if (path && !has_exact_labels(model, path) &&
+               !sidecar_find_labels(model, path, count, options->watcher, error)) {
         return false;
+    }
     subject->labelled = model->label_count > 0;
     if (!subject->labelled)
         observer_notice(
@@ -279,4 +289,27 @@ void classifier_free(classifier *subject)
         plan_free(subject->program);
     graph_free(subject->model);
     free(subject);
+}
+
+static bool describes_pixels(const classifier_options *options)
+{
+    return options->has_mean || options->has_deviation || options->has_resize || options->digit;
+}
+
+bool classifier_is_optional(const classifier_options *options, const cnn_error *failure)
+{
+    return !describes_pixels(options) && !options->labels_path &&
+           failure->status != CNN_ERROR_MEMORY;
+}
+
+bool classifier_annotate(const classifier *subject, const classifier_options *options,
+                         graph *source, cnn_error *error)
+{
+    if (describes_pixels(options) || source->preprocessing.known)
+        source->preprocessing = subject->model->preprocessing;
+    source->label_count = 0;
+    for (int i = 0; subject->labelled && i < subject->class_count; i++)
+        if (!graph_add_label(source, subject->model->labels[i], error))
+            return false;
+    return true;
 }

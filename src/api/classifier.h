@@ -49,6 +49,15 @@ classifier *classifier_describe(graph *model, const char *path, const classifier
                                 cnn_error *error);
 void classifier_free(classifier *subject);
 
+/* Whether, after this failure to make a classifier, other work on the model can go on: it need not
+ * be one, unless the options say that it is. */
+bool classifier_is_optional(const classifier_options *options, const cnn_error *failure);
+
+/* Gives the graph that the classifier was copied from the labels and preprocessing that were
+ * found or given, but none that were only assumed. */
+bool classifier_annotate(const classifier *subject, const classifier_options *options,
+                         graph *source, cnn_error *error);
+
 /* Takes any number of pictures, prepared by model->preprocessing (image/prepare.h, dataset_fill),
  * and writes class_count probabilities for each. Allocates nothing. */
 void classifier_run(const classifier *subject, context *state, const float *inputs, size_t count,

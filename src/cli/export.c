@@ -125,22 +125,12 @@ static const char *find_conflict(const invocation *call, model_format format)
 /* Gives the source the labels and preprocessing that `predict` would use with these flags. */
 static bool describe_source(export_job *job, cnn_error *error)
 {
-    graph *source = job->source;
     classifier_options *options = &job->picture;
-    bool told_pixels =
-        options->has_mean || options->has_deviation || options->has_resize || options->digit;
     options->watcher = NULL;
-    graph *copy = graph_copy(source, false, error);
+    graph *copy = graph_copy(job->source, false, error);
     classifier *subject = copy ? classifier_describe(copy, job->path, options, error) : NULL;
-    /* A model need not be a classifier to be exported. */
-    if (!subject)
-        return !told_pixels && !options->labels_path && error->status != CNN_ERROR_MEMORY;
-    if (told_pixels || source->preprocessing.known)
-        source->preprocessing = subject->model->preprocessing;
-    source->label_count = 0;
-    bool ok = true;
-    for (int i = 0; ok && subject->labelled && i < subject->class_count; i++)
-        ok = graph_add_label(source, subject->model->labels[i], error);
+    bool ok = subject ? classifier_annotate(subject, options, job->source, error)
+                      : classifier_is_optional(options, error);
     classifier_free(subject);
     return ok;
 }

@@ -1,0 +1,154 @@
+/* libcnn: loads image classifiers of any supported format, runs them and exports them.
+ *
+ * A function that can fail returns a cnn_status and, unless `error` is NULL, describes the failure
+ * there. Nothing prints, exits or aborts. A model never changes once it is loaded, so any number of
+ * threads may share it, each with a context of its own.
+ *
+ * An options struct starts with its own size, so that later releases can add fields. Zero means the
+ * default for every other field, and a NULL pointer means all the defaults:
+ *
+ *     cnn_load_options options = CNN_OPTIONS(cnn_load_options);
+ */
+#ifndef CNN_CNN_H
+#define CNN_CNN_H
+
+#include <cnn/status.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+#define CNN_OPTIONS(type)                                                                          \
+    ([] {                                                                                          \
+        type options = {};                                                                         \
+        options.size = sizeof options;                                                             \
+        return options;                                                                            \
+    }())
+extern "C" {
+#else
+#define CNN_OPTIONS(type)                                                                          \
+    {                                                                                              \
+        .size = sizeof(type)                                                                       \
+    }
+#endif
+
+/* The library's version, such as "0.1.0". */
+CNN_API const char *cnn_version(void);
+
+typedef struct cnn_model cnn_model;
+typedef struct cnn_context cnn_context;
+
+typedef struct cnn_load_options {
+    size_t size;
+    const char *backend;     /* "auto", "reference", "openblas", "avx2", "avx512" or "neon" */
+    const char *labels_path; /* a file with one label a line */
+    /* For a model that does not say: it takes (pixel - mean) / std, for pixels from 0 to 255. Each
+     * points to three numbers, for red, green and blue. */
+    const float *mean, *std;
+    int threads; /* of each context; 0 means 1, and -1 all the cores */
+    int digit;   /* 1: clean pictures up to look like MNIST; -1: never; 0: as the model says */
+} cnn_load_options;
+
+/* Loads a .cnn, checkpoint, .pb, .pbtxt, .tflite or SavedModel, with the labels and preprocessing
+ * beside it. On failure `*model` is NULL. */
+CNN_API cnn_status cnn_model_load(const char *path, const cnn_load_options *options,
+                                  cnn_model **model, cnn_error *error);
+
+/* The same for the bytes of a model's file, at any alignment. They are copied. */
+CNN_API cnn_status cnn_model_load_memory(const void *data, size_t size,
+                                         const cnn_load_options *options, cnn_model **model,
+                                         cnn_error *error);
+
+/* Free the model's contexts first. Harmless on NULL. */
+CNN_API void cnn_model_free(cnn_model *model);
+
+/* 0 if the model is not an image classifier; cnn_run still works then. */
+CNN_API int cnn_model_class_count(const cnn_model *model);
+
+/* A class's name, which is its number if the model has no labels; NULL past the last. */
+CNN_API const char *cnn_model_label(const cnn_model *model, int index);
+
+/* Element types. The numbers never change. */
+typedef enum cnn_type {
+    CNN_FLOAT32 = 0,
+    CNN_FLOAT16 = 1,
+    CNN_INT8 = 2,
+    CNN_UINT8 = 3,
+    CNN_INT32 = 4,
+    CNN_INT64 = 5,
+    CNN_BOOL = 6,
+    CNN_FLOAT64 = 7,
+    CNN_INT16 = 8
+} cnn_type;
+
+#define CNN_MAX_RANK 8
+
+/* A named array, row-major; images are [batch, height, width, channels]. */
+typedef struct cnn_tensor {
+    const char *name;
+    const void *data;
+    cnn_type type;
+    int rank;                   /* -1 if a model leaves it open */
+    int64_t dims[CNN_MAX_RANK]; /* likewise */
+    float scale;                /* set by the library if quantised: real = scale * (stored - */
+    int32_t zero_point;         /* zero_point); otherwise both are 0 */
+} cnn_tensor;
+
+/* The model's input or output number `index`, without data; NULL past the last. */
+CNN_API const cnn_tensor *cnn_model_input(const cnn_model *model, int index);
+CNN_API const cnn_tensor *cnn_model_output(const cnn_model *model, int index);
+
+/* A context holds the memory and threads for one prediction or run at a time. On failure
+ * `*result` is NULL. */
+CNN_API cnn_status cnn_context_new(const cnn_model *model, cnn_context **result, cnn_error *error);
+
+/* Harmless on NULL. */
+CNN_API void cnn_context_free(cnn_context *context);
+
+/* It belongs to the context, and holds until that is used again. */
+typedef struct cnn_prediction {
+    int index; /* of the likeliest class */
+    float probability;
+    const char *label;
+    const float *probabilities; /* of every class */
+    int blank;                  /* nonzero if the picture shows nothing */
+} cnn_prediction;
+
+/* Classifies a picture of any size, after the model's own preprocessing. `channels` is 1 for gray,
+ * 3 for RGB or 4 for RGBA, which goes over white. Rows start `stride` bytes apart; 0 means that
+ * they follow each other. */
+CNN_API cnn_status cnn_predict_pixels(cnn_context *context, const uint8_t *pixels, int height,
+                                      int width, int channels, size_t stride,
+                                      const cnn_prediction **prediction, cnn_error *error);
+
+/* The same for the bytes of a PNG, JPEG, BMP, GIF, PNM or WebP file. */
+CNN_API cnn_status cnn_predict_encoded(cnn_context *context, const void *data, size_t size,
+                                       const cnn_prediction **prediction, cnn_error *error);
+
+/* The same for such a file. */
+CNN_API cnn_status cnn_predict_file(cnn_context *context, const char *path,
+                                    const cnn_prediction **prediction, cnn_error *error);
+
+/* Feeds and fetches any tensors by name, with no preprocessing. Inputs are converted to their
+ * tensors' types. Set the name of each output, and the rest is filled in; its data holds until the
+ * context is used again. A call with the names and shapes of the one before reuses its plan. */
+CNN_API cnn_status cnn_run(cnn_context *context, const cnn_tensor *inputs, int input_count,
+                           cnn_tensor *outputs, int output_count, cnn_error *error);
+
+typedef struct cnn_export_options {
+    size_t size;
+    const char *format; /* "cnn", "pb", "tflite" or "savedmodel"; by default the path's extension */
+    const char *input_name, *output_name; /* new names for the first of each */
+    cnn_type weights;                     /* CNN_FLOAT32, CNN_FLOAT16 or CNN_INT8 */
+    int batch;                            /* fixes the batch size; -1 opens it */
+} cnn_export_options;
+
+/* Writes the model for inference, as `cnn export` does, with its labels and preprocessing. A
+ * failure leaves an earlier file as it was. The inference-only library lacks this function. */
+CNN_API cnn_status cnn_export(const cnn_model *model, const char *path,
+                              const cnn_export_options *options, cnn_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
