@@ -1,0 +1,80 @@
+"""The built-in nets that are compared, in a form from which each peer builds its own."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Conv:
+    """With SAME padding, and a bias unless batch norm follows."""
+
+    size: int
+    units: int
+    stride: int = 1
+    norm: bool = False
+    relu: bool = True
+
+
+@dataclass(frozen=True)
+class Dense:
+    units: int
+    relu: bool = True
+
+
+@dataclass(frozen=True)
+class Pool:
+    """2x2 max-pool with stride 2 and SAME padding."""
+
+
+@dataclass(frozen=True)
+class GlobalPool:
+    """The mean of each channel."""
+
+
+@dataclass(frozen=True)
+class Dropout:
+    rate: float
+
+
+@dataclass(frozen=True)
+class Residual:
+    """The ReLU of the sum of two branches."""
+
+    main: tuple[Conv, ...]
+    shortcut: tuple[Conv, ...]
+
+
+Layer = Conv | Dense | Pool | GlobalPool | Dropout | Residual
+
+
+@dataclass(frozen=True)
+class Net:
+    height: int
+    width: int
+    channels: int
+    classes: int
+    body: tuple[Layer, ...]
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        return (*self.body, Dense(self.classes, relu=False))
+
+
+def stage(size: int, *units: int) -> tuple[Layer, ...]:
+    return (*(Conv(size, count) for count in units), Pool())
+
+
+def block(units: int, stride: int) -> Residual:
+    main = (Conv(3, units, stride, norm=True), Conv(3, units, norm=True, relu=False))
+    return Residual(main, (Conv(1, units, stride, relu=False),) if stride > 1 else ())
+
+
+DIGITS = (*stage(5, 32), *stage(5, 64))
+VGG = (*stage(3, 64, 64), *stage(3, 128, 128), *stage(3, 256, 256, 256))
+RESNET = (Conv(3, 16, norm=True), block(16, 1), block(32, 2), block(64, 2), GlobalPool())
+
+NETS = {
+    "lenet": Net(28, 28, 1, 10, (*DIGITS, Dense(512))),
+    "mnist": Net(28, 28, 1, 10, (*DIGITS, *stage(5, 128), Dense(1024), Dropout(0.5))),
+    "vgg-small": Net(150, 200, 3, 2, (*VGG, Dense(100), Dense(100))),
+    "resnet8": Net(32, 32, 3, 10, RESNET),
+}
