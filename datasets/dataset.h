@@ -14,6 +14,7 @@
 typedef enum dataset_part {
     PART_TRAIN,
     PART_TEST,
+    PART_VALIDATION, /* empty unless dataset_hold_out fills it */
     PART_COUNT,
 } dataset_part;
 
@@ -42,7 +43,8 @@ typedef struct dataset {
     uint32_t counts[PART_COUNT]; /* dataset_load lowers them by the files that it has to skip */
     bool was_split;              /* it has no test part of its own, so the seed chose one */
 
-    /* As stored. Of files, these are the median of a sample. */
+    /* As stored. Of files, these are the median of a sample, in which a JPEG with sides of 512
+     * and more counts as smaller. */
     int height, width, channels;
     bool uniform; /* all the pictures seem to have that size */
     bool digits;  /* handwriting in MNIST's style: the model should store the digit clean-up */
@@ -52,7 +54,7 @@ typedef struct dataset {
      * not depend on the seed, the location or the calls below: if it is the one seen in training,
      * the same seed gives the same split. */
     uint64_t identity;
-    /* Set by dataset_load: a hash of the pixels and labels of both parts, in order. */
+    /* Set by dataset_load: a hash of the pixels and labels of all parts, in order. */
     uint64_t fingerprint;
 
     struct dataset_store *store;
@@ -82,6 +84,9 @@ void dataset_free(dataset *data);
 /* Keeps the first `count` samples of a part after shuffling. With 0, the part is not loaded. */
 void dataset_limit(dataset *data, dataset_part part, uint32_t count);
 
+/* Moves a share of each class from the training part to the validation part. */
+void dataset_hold_out(dataset *data, double share);
+
 /* Undoes the split, for a model that never saw this set: every sample becomes a test sample. Does
  * nothing to a set with a test part of its own. */
 void dataset_test_on_all(dataset *data);
@@ -103,8 +108,8 @@ const char *dataset_file(const dataset *data, dataset_part part, uint32_t index)
 /* After dataset_load: the prepared picture. Its pixels belong to the set and are read only. */
 image dataset_picture(const dataset *data, dataset_part part, uint32_t index);
 
-/* After dataset_load: each channel's mean and standard deviation over the training part, with
- * pixels from 0 to 1. A deviation is never 0. */
+/* After dataset_load: each channel's mean and standard deviation over an even sample of the
+ * training part, with pixels from 0 to 1. A deviation is never 0. */
 void dataset_statistics(const dataset *data, float mean[3], float deviation[3]);
 
 #endif

@@ -178,3 +178,15 @@ bool image_read(const char *path, int least_side, image *picture, cnn_error *err
     file_unmap(&file);
     return ok || FAIL_IN(error, "%s", path);
 }
+
+const char *image_decoders(void)
+{
+    return "stb_image"
+#ifdef CNN_HAVE_JPEG
+           ", libjpeg"
+#endif
+#ifdef CNN_HAVE_WEBP
+           ", libwebp"
+#endif
+        ;
+}

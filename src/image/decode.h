@@ -16,6 +16,9 @@ bool image_decode_drawing(bytes data, int least_side, image *picture, cnn_error 
 /* image_decode for a file; messages name it. */
 bool image_read(const char *path, int least_side, image *picture, cnn_error *error);
 
+/* The libraries that this build decodes with, such as "stb_image, libjpeg". */
+const char *image_decoders(void);
+
 /* Whether the name ends as a picture's does, in any case. This includes kinds that are refused,
  * such as HEIC, so that the user hears of them. */
 bool image_has_extension(const char *path);

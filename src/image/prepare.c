@@ -82,8 +82,7 @@ bool prepare_bytes(bytes encoded, const preprocessing *steps, uint8_t *pixels, b
     return ok;
 }
 
-void prepare_floats(const uint8_t *restrict pixels, const preprocessing *steps,
-                    float *restrict input)
+void prepare_floats(const uint8_t *pixels, const preprocessing *steps, float *input)
 {
     enum {
         BLOCK = 48 /* whole pixels and whole vectors */
@@ -95,9 +94,12 @@ void prepare_floats(const uint8_t *restrict pixels, const preprocessing *steps,
         deviation[i] = steps->deviation[channel];
     }
     size_t left = prepared_size(steps);
-    for (; left >= BLOCK; left -= BLOCK, pixels += BLOCK, input += BLOCK)
+    for (; left >= BLOCK; left -= BLOCK, pixels += BLOCK, input += BLOCK) {
+        uint8_t block[BLOCK];
+        memcpy(block, pixels, BLOCK);
         for (size_t i = 0; i < BLOCK; i++)
-            input[i] = ((float)pixels[i] - mean[i]) / deviation[i];
+            input[i] = ((float)block[i] - mean[i]) / deviation[i];
+    }
     for (size_t i = 0; i < left; i++)
         input[i] = ((float)pixels[i] - mean[i]) / deviation[i];
 }

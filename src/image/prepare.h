@@ -30,7 +30,7 @@ bool prepare_bytes(bytes encoded, const preprocessing *steps, uint8_t *pixels, b
 bool prepare_image(const image *picture, const preprocessing *steps, uint8_t *pixels, bool *blank,
                    cnn_error *error);
 
-/* The second half: (pixel - mean) / deviation. */
+/* The second half: (pixel - mean) / deviation. `pixels` may be the last quarter of `input`. */
 void prepare_floats(const uint8_t *pixels, const preprocessing *steps, float *input);
 
 #endif

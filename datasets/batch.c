@@ -1,0 +1,76 @@
+/* Picks a batch's samples, augments them and turns them into floats. */
+#include "datasets/batch.h"
+
+#include "datasets/store.h"
+#include "image/prepare.h"
+
+enum {
+    FEISTEL_ROUNDS = 6
+};
+
+typedef struct batch_job {
+    const dataset *data;
+    const batch_request *request;
+    augmentation amounts;
+    uint64_t order_key;
+    float *inputs;
+    int32_t *labels;
+} batch_job;
+
+/* A Feistel network permutes the numbers below a power of four. Applying it until the result is
+ * below `count` permutes those, in fewer than four tries on average. */
+uint32_t shuffled_index(uint32_t position, uint32_t count, uint64_t key)
+{
+    int half = 1;
+    while ((uint64_t)1 << 2 * half < count)
+        half++;
+    uint32_t mask = (1U << half) - 1;
+    do {
+        uint32_t high = position >> half, low = position & mask;
+        for (uint64_t round = 0; round < FEISTEL_ROUNDS; round++) {
+            uint32_t mixed = high ^ ((uint32_t)random_mix(key + (round << 32) + low) & mask);
+            high = low;
+            low = mixed;
+        }
+        position = high << half | low;
+    } while (position >= count);
+    return position;
+}
+
+static void fill_sample(void *context, size_t task, int thread)
+{
+    (void)thread;
+    const batch_job *job = context;
+    const batch_request *request = job->request;
+    uint64_t position = (uint64_t)request->first + task;
+    uint32_t count = job->data->counts[request->part], index = (uint32_t)(position % count);
+    if (request->shuffle)
+        index = shuffled_index(index, count, job->order_key);
+    if (job->labels)
+        job->labels[task] = dataset_label(job->data, request->part, index);
+
+    image picture = dataset_picture(job->data, request->part, index);
+    size_t size = image_bytes(&picture);
+    float *input = job->inputs + task * size;
+    if (request->augment) {
+        uint8_t *changed = (uint8_t *)(input + size) - size;
+        rng stream = rng_keyed(request->seed, RANDOM_AUGMENT, request->epoch, position);
+        augment(&picture, &job->amounts, &stream, changed);
+        picture.pixels = changed;
+    }
+    prepare_floats(picture.pixels, &job->data->store->steps, input);
+}
+
+void dataset_fill(const dataset *data, const batch_request *request, pool *workers, float *inputs,
+                  int32_t *labels)
+{
+    rng stream = rng_keyed(request->seed, RANDOM_SHUFFLE, request->epoch, 0);
+    batch_job job = {data, request, .order_key = rng_next(&stream)};
+    job.inputs = inputs;
+    job.labels = labels;
+    if (request->augment) {
+        job.amounts = *request->augment;
+        job.amounts.flip &= !data->symbols;
+    }
+    pool_run(workers, fill_sample, &job, request->count);
+}

@@ -1,0 +1,210 @@
+/* Opens a data set with the reader that suits it, and gives access to its samples. */
+#include "datasets/dataset.h"
+
+#include "base/path.h"
+#include "base/size.h"
+#include "datasets/named.h"
+#include "datasets/readers/readers.h"
+#include "image/decode.h"
+#include "image/prepare.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    MOST_MEASURED = 4096 /* pictures, for the mean and deviation */
+};
+
+static dataset *dataset_new(const dataset_options *options, cnn_error *error)
+{
+    dataset *data = memory_new(1, sizeof *data, error);
+    dataset_store *store = memory_new(1, sizeof *store, error);
+    if (!data || !store) {
+        free(data);
+        free(store);
+        return NULL;
+    }
+    store->options = *options;
+    *data = (dataset){.location = "", .store = store};
+    return data;
+}
+
+void dataset_free(dataset *data)
+{
+    if (!data)
+        return;
+    dataset_store *store = data->store;
+    file_unmap(&store->cache);
+    name_map_free(&store->label_indices);
+    picture_list_free(&store->found);
+    free(store->samples);
+    free((void *)store->labels);
+    region_free(&store->memory);
+    free(store);
+    free(data);
+}
+
+static bool check_classes(const dataset *data, const char *name, cnn_error *error)
+{
+    const dataset_store *store = data->store;
+    if (!store->sample_count)
+        return FAIL(error, CNN_ERROR_INVALID, "%s holds no pictures", name);
+    if (store->options.for_evaluation)
+        return true;
+    parts_count_classes(data, PART_TRAIN);
+    int classes = 0, last = 0;
+    for (int label = 0; label < data->label_count; label++) {
+        classes += store->class_counts[label] > 0;
+        last = store->class_counts[label] ? label : last;
+    }
+    if (!classes)
+        return FAIL(error, CNN_ERROR_INVALID, "%s has a test part but no training part", name);
+    if (classes == 1)
+        return FAIL(error, CNN_ERROR_INVALID,
+                    "%s has only one class, '%s', and training needs two or more%s", name,
+                    data->labels[last], data->kind == DATASET_FILES ? ACCEPTED_LAYOUTS : "");
+    if (!data->counts[PART_TEST])
+        return FAIL(error, CNN_ERROR_INVALID,
+                    "%s has only one picture of each class, which leaves none to test on", name);
+    return true;
+}
+
+/* Takes the set from its reader to its caller. */
+static dataset *finish(dataset *data, bool read, const char *name, cnn_error *error)
+{
+    if (read && parts_begin(data, error) && check_classes(data, name, error) && survey(data, error))
+        return data;
+    dataset_free(data);
+    return NULL;
+}
+
+static bool read_file(dataset *data, const char *path, cnn_error *error)
+{
+    const char *name = path_name(path), *folder = data->store->folder;
+    if (idx_is_file_name(name))
+        return idx_read(data, folder, false, error);
+    if (cifar_is_file_name(name))
+        return cifar_read(data, folder, error);
+    if (image_has_extension(name))
+        return FAIL(error, CNN_ERROR_INVALID, "%s is one picture, not a data set%s", path,
+                    ACCEPTED_LAYOUTS);
+    return csv_read(data, path, NULL, error);
+}
+
+static bool read_folder(dataset *data, const char *path, bool named, cnn_error *error)
+{
+    static const char *const below[] = {"", "raw", "MNIST/raw", "FashionMNIST/raw",
+                                        "cifar-10-batches-bin"};
+    for (size_t i = 0; i < COUNT_OF(below); i++) {
+        const char *folder = i ? path_join(&data->store->memory, path, below[i], error) : path;
+        if (!folder)
+            return false;
+        if (idx_count_files(folder))
+            return idx_read(data, folder, named, error);
+        if (cifar_is_in(folder))
+            return cifar_read(data, folder, error);
+    }
+    return folder_read(data, path, error);
+}
+
+static bool read_path(dataset *data, const char *path, bool named, cnn_error *error)
+{
+    dataset_store *store = data->store;
+    char absolute[PATH_MAX];
+    if (!realpath(path, absolute)) {
+        error_set(error, CNN_ERROR_IO, "cannot read the data set %s: %s", path, strerror(errno));
+        named_set_suggest(path, error);
+        return false;
+    }
+    bool is_folder = path_is_folder(path);
+    size_t length = is_folder ? strlen(path) : (size_t)(path_name(path) - path);
+    data->location = region_text(&store->memory, absolute, strlen(absolute), error);
+    store->folder = length ? region_text(&store->memory, path, length, error) : ".";
+    if (!data->location || !store->folder)
+        return false;
+    return is_folder ? read_folder(data, path, named, error) : read_file(data, path, error);
+}
+
+dataset *dataset_open(const char *name, const dataset_options *options, cnn_error *error)
+{
+    dataset *data = dataset_new(options, error);
+    if (!data)
+        return NULL;
+    const named_set *set = named_set_find(name);
+    const char *path = set ? named_set_locate(set, options, &data->store->memory, error) : name;
+    return finish(data, path && read_path(data, path, set != NULL, error), name, error);
+}
+
+static bool read_arrays(dataset *data, const dataset_arrays *arrays, cnn_error *error)
+{
+    preprocessing shape = {
+        .height = arrays->height, .width = arrays->width, .channels = arrays->channels};
+    if (!prepare_check(&shape, error) ||
+        !store_labels(data, arrays->label_names, arrays->label_count, error))
+        return false;
+    data->kind = DATASET_ARRAYS;
+    data->height = arrays->height;
+    data->width = arrays->width;
+    data->channels = arrays->channels;
+    for (dataset_part part = 0; part < PART_COUNT; part++) {
+        for (uint32_t i = 0; i < arrays->parts[part].count; i++) {
+            int32_t label = arrays->parts[part].labels[i];
+            if (label < 0 || label >= arrays->label_count)
+                return FAIL(error, CNN_ERROR_ARGUMENT,
+                            "sample %u has the label %d, but there are %d classes", i, label,
+                            arrays->label_count);
+            const uint8_t *pixels = arrays->parts[part].pixels + i * prepared_size(&shape);
+            if (!store_add(data, (sample){.pixels = pixels, .label = label, .part = part}, error))
+                return false;
+        }
+    }
+    return true;
+}
+
+dataset *dataset_from_arrays(const dataset_arrays *arrays, const dataset_options *options,
+                             cnn_error *error)
+{
+    dataset *data = dataset_new(options, error);
+    return data ? finish(data, read_arrays(data, arrays, error), "the data set", error) : NULL;
+}
+
+int dataset_label(const dataset *data, dataset_part part, uint32_t index)
+{
+    return store_member(data, part, index)->label;
+}
+
+const char *dataset_file(const dataset *data, dataset_part part, uint32_t index)
+{
+    return store_member(data, part, index)->file.name;
+}
+
+image dataset_picture(const dataset *data, dataset_part part, uint32_t index)
+{
+    const preprocessing *steps = &data->store->steps;
+    return (image){steps->height, steps->width, steps->channels,
+                   (uint8_t *)store_member(data, part, index)->pixels};
+}
+
+void dataset_statistics(const dataset *data, float mean[3], float deviation[3])
+{
+    uint32_t count = data->counts[PART_TRAIN], measured = MIN(count, MOST_MEASURED);
+    size_t channels = (size_t)data->store->steps.channels;
+    for (size_t c = 0; c < 3; c++) {
+        uint64_t sum = 0, squares = 0, pixels = 0;
+        for (uint64_t i = 0; i < measured; i++) {
+            image picture = dataset_picture(data, PART_TRAIN, (uint32_t)(i * count / measured));
+            for (size_t at = c % channels, end = image_bytes(&picture); at < end; at += channels) {
+                uint64_t value = picture.pixels[at];
+                sum += value;
+                squares += value * value;
+            }
+            pixels += image_area(&picture);
+        }
+        double total = (double)MAX(pixels, 1), average = (double)sum / total;
+        mean[c] = (float)(average / UINT8_MAX);
+        deviation[c] =
+            (float)(sqrt(fmax((double)squares / total - average * average, 1)) / UINT8_MAX);
+    }
+}

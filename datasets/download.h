@@ -1,0 +1,18 @@
+/* Fetches a file with curl. */
+#ifndef DATASETS_DOWNLOAD_H
+#define DATASETS_DOWNLOAD_H
+
+#include "base/progress.h"
+
+typedef struct remote_file {
+    const char *name;
+    uint64_t size;
+    const char *md5;
+} remote_file;
+
+/* Tries each of `mirrors`, which are the addresses of folders and end with NULL, until one gives
+ * the right checksum. Only then does `path` appear. A failure lists what each mirror did. */
+bool download(const remote_file *file, const char *const *mirrors, const char *path,
+              const observer *watcher, cnn_error *error);
+
+#endif

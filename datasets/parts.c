@@ -1,0 +1,129 @@
+/* Deals samples out to the parts. Each sample draws a lot from the seed and its own name, so the
+ * outcome does not depend on the order of reading, and a new file moves few others. */
+#include "datasets/store.h"
+
+#include "base/random.h"
+#include "base/size.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static const double TEST_SHARE = 0.2;
+
+/* The numbers decide which pictures a stored model has seen: never change them. */
+typedef enum lottery {
+    LOTTERY_SPLIT,
+    LOTTERY_LIMIT,
+    LOTTERY_HOLD_OUT,
+} lottery;
+
+void parts_index(dataset *data)
+{
+    dataset_store *store = data->store;
+    uint32_t *next = store->members[0];
+    for (dataset_part part = 0; part < PART_COUNT; part++) {
+        store->members[part] = next;
+        for (uint32_t i = 0; i < store->sample_count; i++)
+            if (store->samples[i].part == part)
+                *next++ = i;
+        data->counts[part] = (uint32_t)(next - store->members[part]);
+    }
+}
+
+void parts_count_classes(const dataset *data, dataset_part part)
+{
+    uint32_t *counts = data->store->class_counts;
+    memset(counts, 0, (size_t)data->label_count * sizeof *counts);
+    for (uint32_t i = 0; i < data->counts[part]; i++)
+        counts[store_member(data, part, i)->label]++;
+}
+
+static int compare_rankings(const void *a, const void *b)
+{
+    const ranking *first = a, *second = b;
+    if (first->key != second->key)
+        return first->key < second->key ? -1 : 1;
+    return (first->index > second->index) - (first->index < second->index);
+}
+
+void rankings_sort(ranking *order, size_t count)
+{
+    qsort(order, count, sizeof *order, compare_rankings);
+}
+
+/* The members of the part, shuffled. */
+static const ranking *draw_lots(const dataset *data, dataset_part part, lottery draw)
+{
+    const dataset_store *store = data->store;
+    for (uint32_t i = 0; i < data->counts[part]; i++) {
+        uint32_t index = store->members[part][i];
+        const char *name = store->samples[index].file.name;
+        rng stream = rng_keyed(store->options.seed, RANDOM_SPLIT, draw,
+                               name ? hash_bytes(0, name, strlen(name)) : index);
+        store->order[i] = (ranking){rng_next(&stream), index};
+    }
+    rankings_sort(store->order, data->counts[part]);
+    return store->order;
+}
+
+/* A class of two or more keeps at least one sample on each side. */
+static void move_share(dataset *data, dataset_part to, double share, lottery draw)
+{
+    uint32_t *quotas = data->store->class_counts;
+    parts_count_classes(data, PART_TRAIN);
+    for (int label = 0; label < data->label_count; label++) {
+        uint32_t count = quotas[label], wanted = (uint32_t)lround(count * share);
+        quotas[label] = count < 2 ? 0 : MIN(MAX(wanted, 1), count - 1);
+    }
+    const ranking *order = draw_lots(data, PART_TRAIN, draw);
+    for (uint32_t i = 0; i < data->counts[PART_TRAIN]; i++) {
+        sample *item = &data->store->samples[order[i].index];
+        if (quotas[item->label]) {
+            quotas[item->label]--;
+            item->part = to;
+        }
+    }
+    parts_index(data);
+}
+
+bool parts_begin(dataset *data, cnn_error *error)
+{
+    dataset_store *store = data->store;
+    store->members[0] = region_new(&store->memory, store->sample_count, sizeof(uint32_t), error);
+    store->order = region_new(&store->memory, store->sample_count, sizeof(ranking), error);
+    store->class_counts =
+        region_new(&store->memory, (size_t)data->label_count, sizeof(uint32_t), error);
+    if (!store->members[0] || !store->order || !store->class_counts)
+        return false;
+    parts_index(data);
+    data->was_split = data->counts[PART_TEST] == 0;
+    if (data->was_split)
+        move_share(data, PART_TEST, TEST_SHARE, LOTTERY_SPLIT);
+    return true;
+}
+
+void dataset_hold_out(dataset *data, double share)
+{
+    if (share > 0)
+        move_share(data, PART_VALIDATION, MIN(share, 1), LOTTERY_HOLD_OUT);
+}
+
+void dataset_limit(dataset *data, dataset_part part, uint32_t count)
+{
+    if (count >= data->counts[part])
+        return;
+    const ranking *order = draw_lots(data, part, LOTTERY_LIMIT);
+    for (uint32_t i = count; i < data->counts[part]; i++)
+        data->store->samples[order[i].index].part = PART_NONE;
+    parts_index(data);
+}
+
+void dataset_test_on_all(dataset *data)
+{
+    if (!data->was_split)
+        return;
+    for (size_t i = 0; i < data->store->sample_count; i++)
+        data->store->samples[i].part = PART_TEST;
+    data->was_split = false;
+    parts_index(data);
+}

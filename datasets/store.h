@@ -1,0 +1,92 @@
+/* What lies behind a data set, and how the readers fill it in. */
+#ifndef DATASETS_STORE_H
+#define DATASETS_STORE_H
+
+#include "base/file.h"
+#include "base/name_map.h"
+#include "datasets/dataset.h"
+#include "image/walk.h"
+
+enum {
+    MAX_CLASSES = 1 << 16,
+    MAX_SAMPLES = 100 * 1000 * 1000,
+};
+
+/* The part of a sample that is left out. */
+#define PART_NONE PART_COUNT
+
+typedef struct sample {
+    picture_file file;     /* its name is NULL if the sample is not a file */
+    const uint8_t *pixels; /* as stored, or NULL for a file; prepared once the set is loaded */
+    int label;
+    dataset_part part;
+} sample;
+
+/* A sample's place in an order. */
+typedef struct ranking {
+    uint64_t key;
+    uint32_t index;
+} ranking;
+
+typedef struct dataset_store {
+    region memory;
+    dataset_options options;
+    const char *folder; /* that file names are relative to */
+    picture_list found; /* owns the names of files that were found by a scan */
+
+    sample *samples;
+    size_t sample_count, sample_capacity;
+    const char **labels;
+    size_t label_capacity;
+    name_map label_indices; /* only while the set is being read */
+
+    uint32_t *members[PART_COUNT]; /* indices of samples, in rising order; one array */
+    ranking *order;                /* scratch, one for each sample */
+    uint32_t *class_counts;        /* scratch, one for each class */
+
+    preprocessing steps;
+    mapped_file cache;
+} dataset_store;
+
+/* For readers: */
+
+/* The number of the class, which is added if it is new; -1 on failure. */
+int store_label(dataset *data, const char *name, cnn_error *error);
+/* The same, but "Cat" is "cat". Single letters keep their case, which may be what is learnt. */
+int store_label_any_case(dataset *data, const char *name, cnn_error *error);
+/* Adds `count` classes; `names` may be NULL for "0", "1", ... */
+bool store_labels(dataset *data, const char *const *names, int count, cnn_error *error);
+/* Renumbers the classes in the order of their names, or of their values if all are numbers. */
+bool store_sort_labels(dataset *data, cnn_error *error);
+bool store_add(dataset *data, sample item, cnn_error *error);
+/* Forgets all classes and samples, so that another reader can try. */
+void store_clear(dataset *data);
+
+/* For the rest: */
+
+/* The file's path as it can be opened. False if it is too long. */
+bool sample_path(const dataset *data, const sample *item, char *path, size_t size);
+
+static inline const sample *store_member(const dataset *data, dataset_part part, uint32_t index)
+{
+    return &data->store->samples[data->store->members[part][index]];
+}
+
+static inline image stored_picture(const dataset *data, const sample *item)
+{
+    return (image){data->height, data->width, data->channels, (uint8_t *)item->pixels};
+}
+
+/* parts.c: brings `members` and the counts up to date with the samples. */
+void parts_index(dataset *data);
+/* Indexes a set that has just been read, and splits it if it has no test part. */
+bool parts_begin(dataset *data, cnn_error *error);
+/* Sorts by key, then by index. */
+void rankings_sort(ranking *order, size_t count);
+/* Fills `class_counts` for one part. */
+void parts_count_classes(const dataset *data, dataset_part part);
+
+/* survey.c: sets the size of a set of files, and the style and identity of any set. */
+bool survey(dataset *data, cnn_error *error);
+
+#endif
