@@ -42,7 +42,7 @@ int main(int argc, char **argv)
     options.channels = 1;
     options.class_names = names;
     options.class_count = 2;
-    options.net_text = "conv 8 3x3\nmaxpool 2\ndense classes\n";
+    options.net_text = "conv 3x3 8\npool\ndense classes\n";
     options.epochs = 5;
     options.batch = 16;
     options.progress = show_epochs;

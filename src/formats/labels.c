@@ -64,14 +64,22 @@ static bool is_comment_or_empty_row(const char *name)
     return name[0] == '#' || !name[strspn(name, SEPARATORS)] || !strncmp(name, "sep=", 4);
 }
 
-static bool is_heading(const char *name)
+/* Whether the line is made of words such as "Class names" or "index,label". */
+static bool is_heading(const char *line)
 {
-    static const char *const words[] = {"label", "class", "name", "index", "id", "category"};
-    name += *name == '"';
-    for (size_t i = 0; i < COUNT_OF(words); i++)
-        if (strncasecmp(name, words[i], strlen(words[i])) == 0)
-            return true;
-    return false;
+    static const char *const words[] = {"label",    "labels",     "class",  "classes",
+                                        "name",     "names",      "index",  "id",
+                                        "category", "categories", "display"};
+    while (*(line += strspn(line, SEPARATORS " _:\""))) {
+        size_t length = strcspn(line, SEPARATORS " _:\"");
+        bool known = false;
+        for (size_t i = 0; i < COUNT_OF(words); i++)
+            known |= strlen(words[i]) == length && strncasecmp(line, words[i], length) == 0;
+        if (!known)
+            return false;
+        line += length;
+    }
+    return true;
 }
 
 /* The name after "3 ", "3:", "3," or "3. ", or NULL. */

@@ -1,3 +1,5 @@
+suites += {'sniff': files('test_sniff.c'), 'sidecar': files('test_sidecar.c')}
+
 subdir('cnn')
 subdir('npy')
 subdir('tensorflow')

@@ -1,0 +1,1 @@
+suites += {'cnn_file': files('test_cnn_file.c')}

@@ -1,0 +1,1 @@
+suites += {'npy': files('test_npy.c')}
