@@ -59,6 +59,7 @@ void help_man_page(buffer *out)
         buffer_printf(out, ".fi\n");
     }
     buffer_printf(out, ".SH ENVIRONMENT\n.TP\n.B CNN_DATA_DIR\nA folder of named data sets.\n"
+                       ".TP\n.B CNN_DATA_MIRROR\nWhere to download them from, or none.\n"
                        ".TP\n.B XDG_CACHE_HOME\nHolds downloads and decoded pictures, under cnn.\n"
                        ".TP\n.B NO_COLOR\nSwitches colour off.\n"
                        ".SH EXIT STATUS\n" EXIT_STATUSES "\n");

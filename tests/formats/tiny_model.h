@@ -3,7 +3,7 @@
 #define TESTS_FORMATS_TINY_MODEL_H
 
 #include "graph/net.h"
-#include "support/support.h"
+#include "tests/support/support.h"
 
 enum {
     TINY_SIDE = 8,

@@ -51,7 +51,8 @@ def shared():
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    """Keeps the program out of the user's own cache folder."""
+    """Keeps the program out of the user's own cache folder, and off the network."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("CNN_DATA_MIRROR", "none")
         yield

@@ -1,0 +1,259 @@
+/* The public functions, as a program that links the library uses them. */
+#include "formats/cnn/cnn_file.h"
+#include "tests/formats/tiny_model.h"
+
+#include "base/size.h"
+
+#include <cnn/train.h>
+#include <math.h>
+#include <pthread.h>
+
+#define ASSERT_DONE(call) ASSERT_OK((call) == CNN_OK)
+
+enum {
+    PIXELS = TINY_SIDE * TINY_SIDE * 3,
+    THREADS = 8
+};
+
+static const char *tiny_path(void)
+{
+    graph *model = tiny_model("class ", 1);
+    ASSERT_OK(cnn_file_write(test_path("tiny.cnn"), model, NULL, 0, &test_error));
+    graph_free(model);
+    return test_path("tiny.cnn");
+}
+
+static cnn_model *load(const char *path)
+{
+    cnn_model *model;
+    ASSERT_DONE(cnn_model_load(path, NULL, &model, &test_error));
+    return model;
+}
+
+static uint8_t *random_pixels(size_t count)
+{
+    uint8_t *pixels = test_memory(count, 1);
+    rng stream = rng_keyed(1, RANDOM_TRIAL, 0, 0);
+    for (size_t i = 0; i < count; i++)
+        pixels[i] = (uint8_t)rng_below(&stream, 256);
+    return pixels;
+}
+
+/* Frees the model. */
+static const float *probabilities_of(cnn_model *model)
+{
+    cnn_context *context;
+    const cnn_prediction *best;
+    ASSERT_DONE(cnn_context_new(model, &context, &test_error));
+    ASSERT_DONE(cnn_predict_pixels(context, random_pixels(PIXELS), TINY_SIDE, TINY_SIDE, 3, 0,
+                                   &best, &test_error));
+    ck_assert_str_eq(best->label, cnn_model_label(model, best->index));
+    float *copy = test_memory(TINY_CLASSES, sizeof(float));
+    for (int i = 0; i < TINY_CLASSES; i++)
+        ck_assert((copy[i] = best->probabilities[i]) <= best->probability);
+    cnn_context_free(context);
+    cnn_model_free(model);
+    return copy;
+}
+
+START_TEST(every_way_of_giving_a_picture_agrees)
+{
+    const float *expected = probabilities_of(load(tiny_path()));
+    const uint8_t *pixels = random_pixels(PIXELS);
+    cnn_model *model = load(tiny_path());
+    cnn_context *context;
+    const cnn_prediction *best;
+    ASSERT_DONE(cnn_context_new(model, &context, &test_error));
+
+    uint8_t rgba[TINY_SIDE][TINY_SIDE + 1][4];
+    memset(rgba, UINT8_MAX, sizeof rgba);
+    for (int i = 0; i < TINY_SIDE * TINY_SIDE; i++)
+        memcpy(rgba[i / TINY_SIDE][i % TINY_SIDE], pixels + 3 * i, 3);
+    ASSERT_DONE(cnn_predict_pixels(context, &rgba[0][0][0], TINY_SIDE, TINY_SIDE, 4, sizeof rgba[0],
+                                   &best, &test_error));
+    ck_assert_mem_eq(best->probabilities, expected, TINY_CLASSES * sizeof(float));
+
+    char file[11 + PIXELS] = "P6 8 8 255\n";
+    memcpy(file + 11, pixels, PIXELS);
+    ASSERT_DONE(cnn_predict_encoded(context, file, sizeof file, &best, &test_error));
+    ck_assert_mem_eq(best->probabilities, expected, TINY_CLASSES * sizeof(float));
+    ASSERT_DONE(cnn_predict_file(context, test_write("a.ppm", file, sizeof file), &best, NULL));
+    ck_assert_mem_eq(best->probabilities, expected, TINY_CLASSES * sizeof(float));
+
+    ck_assert_int_eq(cnn_predict_encoded(context, file, 20, &best, NULL), CNN_ERROR_INVALID);
+    ck_assert_ptr_null(best);
+    ck_assert_int_eq(cnn_predict_pixels(context, pixels, 8, 8, 2, 0, &best, NULL),
+                     CNN_ERROR_ARGUMENT);
+    ck_assert_int_eq(cnn_predict_file(NULL, "a", &best, NULL), CNN_ERROR_ARGUMENT);
+    cnn_context_free(context);
+    cnn_model_free(model);
+}
+END_TEST
+
+START_TEST(runs_by_name_at_any_batch)
+{
+    const float *expected = probabilities_of(load(tiny_path()));
+    cnn_model *model = load(tiny_path());
+    ck_assert_str_eq(cnn_model_input(model, 0)->name, "input");
+    ck_assert_int_eq(cnn_model_output(model, 0)->dims[1], TINY_CLASSES);
+    ck_assert(!cnn_model_input(model, 1) && !cnn_model_output(model, 2) &&
+              !cnn_model_label(model, 3));
+    cnn_context *context;
+    ASSERT_DONE(cnn_context_new(model, &context, &test_error));
+    const uint8_t *pixels = random_pixels(PIXELS);
+    float values[2 * PIXELS];
+    for (int i = 0; i < 2 * PIXELS; i++)
+        values[i] = (float)pixels[i % PIXELS] / UINT8_MAX;
+    const int batches[] = {1, 1, 2, 1};
+    for (size_t i = 0; i < COUNT_OF(batches); i++) {
+        cnn_tensor input = {
+            "input:0", values, CNN_FLOAT32, 4, {batches[i], TINY_SIDE, TINY_SIDE, 3}};
+        cnn_tensor outputs[] = {{"logits"}, {"softmax"}}, wrong = {"sofmax"};
+        ASSERT_DONE(cnn_run(context, &input, 1, outputs, 2, &test_error));
+        ck_assert_int_eq(outputs[0].dims[0], batches[i]);
+        const float *last = (const float *)outputs[1].data + (batches[i] - 1) * TINY_CLASSES;
+        ck_assert(test_relative_error(last, expected, TINY_CLASSES) < 1e-5);
+        if (i == 2)
+            ASSERT_FAILS(cnn_run(context, &input, 1, &wrong, 1, &test_error) == CNN_OK,
+                         "'softmax'");
+    }
+    cnn_context_free(context);
+    cnn_model_free(model);
+}
+END_TEST
+
+START_TEST(exports_and_loads_from_unaligned_memory)
+{
+    static const char *const names[] = {"m.cnn", "m.pb", "m.tflite"};
+    cnn_model *model = load(tiny_path());
+    ASSERT_DONE(cnn_export(model, test_path(names[_i]), NULL, &test_error));
+    const float *expected = probabilities_of(model);
+
+    model = load(test_path(names[_i]));
+    ck_assert_str_eq(cnn_model_label(model, 1), "class 1");
+    ck_assert(test_relative_error(probabilities_of(model), expected, TINY_CLASSES) < 1e-4);
+
+    bytes file = test_read(test_path(names[_i]));
+    uint8_t *odd = (uint8_t *)test_memory(file.size + 1, 1) + 1;
+    ASSERT_DONE(cnn_model_load_memory(memcpy(odd, file.data, file.size), file.size, NULL, &model,
+                                      &test_error));
+    memset(odd, 0, file.size);
+    ck_assert(test_relative_error(probabilities_of(model), expected, TINY_CLASSES) < 1e-4);
+}
+END_TEST
+
+START_TEST(options_can_grow)
+{
+    struct {
+        cnn_load_options known;
+        int later;
+    } options = {{sizeof options, .backend = "nonsense"}};
+    cnn_model *model;
+    ck_assert_int_ne(cnn_model_load(tiny_path(), &options.known, &model, NULL), CNN_OK);
+    options.known.size = offsetof(cnn_load_options, backend);
+    ASSERT_DONE(cnn_model_load(tiny_path(), &options.known, &model, &test_error));
+    cnn_model_free(model);
+    options.known = (cnn_load_options){sizeof options};
+    options.later = 1;
+    ck_assert_int_eq(cnn_model_load(tiny_path(), &options.known, &model, NULL),
+                     CNN_ERROR_UNSUPPORTED);
+    options.known.size = 0;
+    ck_assert_int_eq(cnn_model_load(tiny_path(), &options.known, &model, NULL), CNN_ERROR_ARGUMENT);
+    ck_assert_ptr_null(model);
+}
+END_TEST
+
+typedef struct shared_work {
+    const cnn_model *model;
+    const uint8_t *pixels;
+    const float *expected;
+} shared_work;
+
+/* Returns its argument if every answer was right. */
+static void *predict_often(void *user)
+{
+    const shared_work *work = user;
+    cnn_context *context;
+    const cnn_prediction *best;
+    bool right = cnn_context_new(work->model, &context, NULL) == CNN_OK;
+    for (int i = 0; right && i < 200; i++)
+        right = cnn_predict_pixels(context, work->pixels, TINY_SIDE, TINY_SIDE, 3, 0, &best,
+                                   NULL) == CNN_OK &&
+                test_relative_error(best->probabilities, work->expected, TINY_CLASSES) == 0;
+    cnn_context_free(context);
+    return right ? user : NULL;
+}
+
+START_TEST(threads_share_a_model)
+{
+    cnn_model *model = load(tiny_path());
+    shared_work work = {model, random_pixels(PIXELS), probabilities_of(load(tiny_path()))};
+    pthread_t threads[THREADS];
+    for (int i = 0; i < THREADS; i++)
+        ck_assert_int_eq(pthread_create(&threads[i], NULL, predict_often, &work), 0);
+    for (int i = 0; i < THREADS; i++) {
+        void *result;
+        ck_assert(pthread_join(threads[i], &result) == 0 && result == &work);
+    }
+    cnn_model_free(model);
+}
+END_TEST
+
+typedef struct watch {
+    int cancel_after;
+    double accuracy;
+} watch;
+
+static int observe(void *user, const cnn_progress *progress)
+{
+    watch *seen = user;
+    seen->accuracy = progress->test_accuracy;
+    return progress->epochs_done >= seen->cancel_after;
+}
+
+START_TEST(trains_on_arrays_and_can_be_cancelled)
+{
+    enum {
+        COUNT = 200
+    };
+    uint8_t *pixels = random_pixels((size_t)COUNT * PIXELS);
+    int32_t labels[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        labels[i] = i % TINY_CLASSES;
+        for (int at = labels[i]; at < PIXELS; at += 3)
+            pixels[i * PIXELS + at] = UINT8_MAX;
+    }
+    watch seen = {100};
+    cnn_train_options options = {sizeof options,
+                                 .train = {pixels, labels, COUNT},
+                                 .height = TINY_SIDE,
+                                 .width = TINY_SIDE,
+                                 .channels = 3,
+                                 .class_count = TINY_CLASSES,
+                                 .net_text = "conv 3x3 4\npool\ndense classes\n",
+                                 .epochs = 10,
+                                 .batch = 8,
+                                 .learning_rate = 0.01,
+                                 .progress = observe,
+                                 .user = &seen,
+                                 .threads = 1,
+                                 .no_augment = 1};
+    cnn_model *model;
+    ASSERT_DONE(cnn_train(&options, &model, &test_error));
+    ck_assert(seen.accuracy > 0.9);
+    ck_assert(isfinite(probabilities_of(model)[0]));
+    seen.cancel_after = 1;
+    ck_assert_int_eq(cnn_train(&options, &model, NULL), CNN_ERROR_CANCELLED);
+    ck_assert_ptr_null(model);
+}
+END_TEST
+
+void test_cases(TCase *cases)
+{
+    tcase_add_test(cases, every_way_of_giving_a_picture_agrees);
+    tcase_add_test(cases, runs_by_name_at_any_batch);
+    tcase_add_loop_test(cases, exports_and_loads_from_unaligned_memory, 0, 3);
+    tcase_add_test(cases, options_can_grow);
+    tcase_add_test(cases, threads_share_a_model);
+    tcase_add_test(cases, trains_on_arrays_and_can_be_cancelled);
+}
