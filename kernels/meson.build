@@ -13,6 +13,35 @@ if get_option('openblas')
   core_dependencies += cc.find_library('dl', required: false)
 endif
 
+simd_sources = files(
+  'simd/channels.c',
+  'simd/depthwise.c',
+  'simd/direct.c',
+  'simd/elementwise.c',
+  'simd/fill.c',
+  'simd/gemm.c',
+  'simd/matrix.c',
+  'simd/winograd_filter.c',
+  'simd/winograd_input.c',
+  'simd/winograd_output.c',
+)
+simd_flags = ['-ffp-contract=fast']
+
+# Each instruction set's folder, with the flags that only its own files are compiled with.
+instruction_sets = {}
+if host_machine.cpu_family() == 'x86_64'
+  instruction_sets += {'avx2': ['-mavx2', '-mfma']}
+endif
+
+foreach name, flags : instruction_sets
+  dispatch_flags += '-DKERNELS_' + name.to_upper()
+  core_objects += static_library('simd_' + name, simd_sources,
+    c_args: simd_flags + flags + '-DVECTOR_HEADER="kernels/@0@/vector.h"'.format(name),
+    include_directories: includes,
+    gnu_symbol_visibility: 'hidden',
+  ).extract_all_objects(recursive: false)
+endforeach
+
 core_objects += static_library('dispatch', 'dispatch.c',
   c_args: dispatch_flags,
   include_directories: includes,

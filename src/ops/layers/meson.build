@@ -1,1 +1,19 @@
-core_sources += files('geometry.c', '../compute.c')
+core_sources += files(
+  'batch_norm.c',
+  'conv.c',
+  'conv_direct.c',
+  'conv_im2col.c',
+  'conv_winograd.c',
+  'dense.c',
+  'depthwise.c',
+  'dropout.c',
+  'geometry.c',
+  'layer.c',
+  'matmul.c',
+  'pool.c',
+  'softmax.c',
+  'standardise.c',
+  'winograd_cost.c',
+  'winograd_filter.c',
+  '../compute.c',
+)

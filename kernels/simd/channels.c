@@ -1,0 +1,170 @@
+/* Vector loops over the channels of pixels: normalisation and pooling. A vector of channels keeps
+ * its coefficients and sums in registers while it goes down a stretch of pixels that is short
+ * enough to stay in the first cache for the next vector. */
+#include "kernels/simd/simd.h"
+
+enum {
+    STRETCH_FLOATS = 1024,
+    SHORTEST_STRETCH = 8
+};
+
+/* Runs the statement for each vector of channels `c` of each stretch of rows, with `begin` and
+ * `end` bounding the indices of its elements, which are `stride` apart. */
+#define EACH_STRETCH(rows, channels, stride, ...)                                                  \
+    for (size_t top = 0, height = SHORTEST_STRETCH + STRETCH_FLOATS / ((channels) + 1);            \
+         top < (rows); top += height)                                                              \
+    EACH_VECTOR(c, lanes, 0, channels, {                                                           \
+        const size_t begin = top * (stride) + c, end = smaller(top + height, rows) * (stride);     \
+        __VA_ARGS__;                                                                               \
+    })
+
+typedef struct vec_affine {
+    vec scale, shift;
+    vec_limits clamp;
+} vec_affine;
+
+INLINE vec_affine affine_at(const affine *map, size_t channel, size_t lanes)
+{
+    return (vec_affine){vec_get_or(map->scale, channel, lanes, 1),
+                        vec_get_or(map->shift, channel, lanes, 0), vec_limits_of(map->clamp)};
+}
+
+static void scale_shift(const affine *map, const float *x, const float *residual, float *y,
+                        size_t rows)
+{
+    const size_t channels = map->channels;
+    EACH_STRETCH(rows, channels, channels, {
+        vec_affine f = affine_at(map, c, lanes);
+        for (size_t i = begin; i < end; i += channels) {
+            vec value = vec_fma(vec_get(x + i, lanes), f.scale, f.shift);
+            if (residual)
+                value += vec_get(residual + i, lanes);
+            vec_put(y + i, vec_clamp(value, f.clamp), lanes);
+        }
+    });
+}
+
+static void column_sums(const float *x, size_t x_row, size_t rows, size_t columns, float *sums)
+{
+    EACH_STRETCH(rows, columns, x_row, {
+        vec sum = vec_zero();
+        for (size_t i = begin; i < end; i += x_row)
+            sum += vec_get(x + i, lanes);
+        vec_add_to(sums + c, sum, lanes);
+    });
+}
+
+static void moments(const float *x, const float *centre, size_t rows, size_t channels, float *sums,
+                    float *squares)
+{
+    EACH_STRETCH(rows, channels, channels, {
+        vec middle = vec_get(centre + c, lanes), sum = vec_zero(), square = vec_zero();
+        size_t i = begin;
+        for (; i + channels < end; i += 2 * channels) {
+            vec a = vec_get(x + i, lanes) - middle, b = vec_get(x + i + channels, lanes) - middle;
+            sum += a + b;
+            square += vec_fma(a, a, b * b);
+        }
+        vec last = i < end ? vec_get(x + i, lanes) - middle : vec_zero();
+        vec_add_to(sums + c, sum + last, lanes);
+        vec_add_to(squares + c, vec_fma(last, last, square), lanes);
+    });
+}
+
+INLINE vec gated(vec_affine f, vec x, vec dy)
+{
+    return vec_where_inside(vec_fma(x, f.scale, f.shift), f.clamp, dy);
+}
+
+static void norm_sums(const norm_gradient *norm, const float *x, const float *dy, size_t rows,
+                      float *sums, float *products)
+{
+    const size_t channels = norm->forward.channels;
+    EACH_STRETCH(rows, channels, channels, {
+        vec_affine f = affine_at(&norm->forward, c, lanes);
+        vec mean = vec_get(norm->mean + c, lanes), sum = vec_zero(), product = vec_zero();
+        for (size_t i = begin; i < end; i += channels) {
+            vec value = vec_get(x + i, lanes), g = gated(f, value, vec_get(dy + i, lanes));
+            sum += g;
+            product = vec_fma(g, value - mean, product);
+        }
+        vec_add_to(sums + c, sum, lanes);
+        vec_add_to(products + c, product, lanes);
+    });
+}
+
+static void norm_input_gradient(const norm_gradient *norm, const float *x, const float *dy,
+                                float *dx, size_t rows)
+{
+    const size_t channels = norm->forward.channels;
+    EACH_STRETCH(rows, channels, channels, {
+        vec_affine f = affine_at(&norm->forward, c, lanes);
+        vec mean = vec_get(norm->mean + c, lanes), slope = vec_get(norm->slope + c, lanes);
+        vec intercept = vec_get(norm->intercept + c, lanes);
+        for (size_t i = begin; i < end; i += channels) {
+            vec value = vec_get(x + i, lanes), g = gated(f, value, vec_get(dy + i, lanes));
+            vec_put(dx + i, vec_fma(g, f.scale, vec_fma(value - mean, slope, intercept)), lanes);
+        }
+    });
+}
+
+static void window_max(const float *x, size_t x_row, size_t height, size_t width, size_t channels,
+                       float *y)
+{
+    EACH_VECTOR(c, lanes, 0, channels, {
+        vec best = vec_get(x + c, lanes);
+        for (size_t i = 0; i < height; i++)
+            for (size_t j = 0; j < width; j++)
+                best = vec_max(vec_get(x + i * x_row + j * channels + c, lanes), best);
+        vec_put(y + c, best, lanes);
+    });
+}
+
+static void pool_row(const affine *map, const float *x, size_t height, size_t width,
+                     size_t pooled_width, float *y, uint8_t *choices)
+{
+    const size_t channels = map->channels, below = height > 1 ? width * channels : 0;
+    EACH_VECTOR(c, lanes, 0, channels, {
+        vec_affine f = affine_at(map, c, lanes);
+        for (size_t pixel = 0; pixel < pooled_width; pixel++) {
+            /* A missing cell repeats an earlier one, and so never wins. */
+            size_t beside = 2 * pixel + 1 < width ? channels : 0;
+            const float *corner = x + 2 * pixel * channels + c;
+            vec cells[4];
+            UNROLL
+            for (size_t cell = 0; cell < 4; cell++)
+                cells[cell] = vec_fma(vec_get(corner + cell / 2 * below + cell % 2 * beside, lanes),
+                                      f.scale, f.shift);
+            vec_pool(cells, f.clamp, y, choices, pixel * channels + c, lanes);
+        }
+    });
+}
+
+static void unpool_row(const float *dy, const uint8_t *choices, size_t height, size_t width,
+                       size_t pooled_width, size_t channels, float *dx)
+{
+    for (size_t column = 0; column < width; column += 2) {
+        EACH_VECTOR(c, lanes, 0, channels, {
+            vec cells[4] = {vec_zero(), vec_zero(), vec_zero(), vec_zero()};
+            if (column / 2 < pooled_width)
+                vec_unpool(dy, choices, column / 2 * channels + c, lanes, cells);
+            UNROLL
+            for (size_t cell = 0; cell < 4; cell++)
+                if (cell / 2 < height && column + cell % 2 < width)
+                    vec_put(dx + (cell / 2 * width + column + cell % 2) * channels + c, cells[cell],
+                            lanes);
+        });
+    }
+}
+
+void SIMD_NAME(fill_channels)(kernel_table *table)
+{
+    table->scale_shift = scale_shift;
+    table->column_sums = column_sums;
+    table->moments = moments;
+    table->norm_sums = norm_sums;
+    table->norm_input_gradient = norm_input_gradient;
+    table->window_max = window_max;
+    table->pool_row = pool_row;
+    table->unpool_row = unpool_row;
+}

@@ -1,0 +1,165 @@
+/* The GEMM micro-kernel: a tile of C stays in registers while single elements of A meet rows of a
+ * panel of B. A is read where it lies, so it needs no packing. */
+#include "kernels/simd/simd.h"
+
+/* One panel of a block. */
+typedef struct gemm_panel {
+    const gemm_block *block;
+    const float *b, *bias, *residual;
+    float *c;
+    size_t last_lanes; /* of the last vector */
+} gemm_panel;
+
+typedef struct tile_shape {
+    int rows, vectors;
+    bool partial; /* the last vector has panel->last_lanes */
+} tile_shape;
+
+INLINE size_t lanes_of(const gemm_panel *panel, tile_shape tile, int vector)
+{
+    return tile.partial && vector == tile.vectors - 1 ? panel->last_lanes % LANES : LANES;
+}
+
+#define EACH_SUM(tile, i, j)                                                                       \
+    UNROLL for (int i = 0; (i) < (tile).rows; (i)++)                                               \
+        UNROLL for (int j = 0; (j) < (tile).vectors; (j)++)
+
+INLINE void add_tile(const gemm_panel *panel, tile_shape tile, const float *from, size_t stride,
+                     vec sums[TILE_ROWS][TILE_VECTORS])
+{
+    EACH_SUM(tile, i, j)
+    sums[i][j] += vec_get(from + (size_t)i * stride + (size_t)j * LANES, lanes_of(panel, tile, j));
+}
+
+INLINE void multiply_tile(const gemm_panel *panel, size_t row, tile_shape tile)
+{
+    const gemm_block *block = panel->block;
+    const size_t a_row = block->a_row, a_depth = block->a_depth, b_depth = block->b_depth;
+    const size_t c_row = block->c_row;
+    const float *b = panel->b;
+    float *c = panel->c + row * c_row;
+
+    /* One pointer serves three rows through scaled addressing. */
+    const float *a[(TILE_ROWS + 2) / 3];
+    vec sums[TILE_ROWS][TILE_VECTORS];
+    UNROLL
+    for (int i = 0; i < tile.rows; i++) {
+        if (i % 3 == 0)
+            a[i / 3] = block->a + (row + (size_t)i) * a_row;
+        __builtin_prefetch(c + (size_t)i * c_row, 1);
+    }
+    EACH_SUM(tile, i, j)
+    sums[i][j] = vec_zero();
+
+    _Pragma("GCC unroll 2") for (size_t k = block->depth; k; k--, b += b_depth)
+    {
+        vec columns[TILE_VECTORS];
+        UNROLL
+        for (int j = 0; j < tile.vectors; j++)
+            columns[j] = vec_get(b + (size_t)j * LANES, lanes_of(panel, tile, j));
+        EACH_SUM(tile, i, j)
+        sums[i][j] = vec_fma(vec_splat(a[i / 3][(size_t)(i % 3) * a_row]), columns[j], sums[i][j]);
+        UNROLL
+        for (int i = 0; i < tile.rows; i += 3) {
+            a[i / 3] += a_depth;
+            __asm__("" : "+r"(a[i / 3])); /* or the compiler keeps a pointer a row, and spills */
+        }
+    }
+
+    if (block->accumulate)
+        add_tile(panel, tile, c, c_row, sums);
+    if (panel->bias)
+        add_tile(panel, tile, panel->bias, 0, sums);
+    if (panel->residual)
+        add_tile(panel, tile, panel->residual + row * c_row, c_row, sums);
+    if (block->clamp) {
+        vec_limits clamp = vec_limits_of(*block->clamp);
+        EACH_SUM(tile, i, j)
+        sums[i][j] = vec_clamp(sums[i][j], clamp);
+    }
+    EACH_SUM(tile, i, j)
+    vec_put(c + (size_t)i * c_row + (size_t)j * LANES, sums[i][j], lanes_of(panel, tile, j));
+}
+
+INLINE size_t multiply_tiles(const gemm_panel *panel, size_t row, size_t end, tile_shape tile)
+{
+    for (; row + (size_t)tile.rows <= end; row += (size_t)tile.rows)
+        multiply_tile(panel, row, tile);
+    return row;
+}
+
+/* A tile needs about two thirds of the full height to keep the FMA units busy, so two such tiles
+ * take the place of a full one and a very short one. */
+INLINE void multiply_panel(const gemm_panel *panel, int vectors, bool partial)
+{
+    enum {
+        MEDIUM = TILE_ROWS * 2 / 3
+    };
+    size_t rows = panel->block->rows, left = rows % TILE_ROWS;
+    size_t full_end = rows - left;
+    if (full_end && left && left < MEDIUM && left + TILE_ROWS >= (size_t)2 * MEDIUM)
+        full_end -= TILE_ROWS;
+    size_t row = multiply_tiles(panel, 0, full_end, (tile_shape){TILE_ROWS, vectors, partial});
+    if (rows - row == TILE_ROWS - 1 && vectors == TILE_VECTORS && !partial)
+        row = multiply_tiles(panel, row, rows, (tile_shape){TILE_ROWS - 1, vectors, partial});
+    row = multiply_tiles(panel, row, rows, (tile_shape){MEDIUM, vectors, partial});
+    row = multiply_tiles(panel, row, rows, (tile_shape){3, vectors, partial});
+    row = multiply_tiles(panel, row, rows, (tile_shape){2, vectors, partial});
+    multiply_tiles(panel, row, rows, (tile_shape){1, vectors, partial});
+}
+
+static gemm_panel panel_at(const gemm_block *block, size_t column)
+{
+    size_t index = column / PANEL, within = column % PANEL;
+    size_t c_offset = index * (block->c_panel ? block->c_panel : PANEL) + within;
+    return (gemm_panel){
+        .block = block,
+        .b = block->b + index * (block->b_panel ? block->b_panel : PANEL) + within,
+        .bias = block->bias ? block->bias + column : NULL,
+        .residual = block->residual ? block->residual + c_offset : NULL,
+        .c = block->c + c_offset,
+        .last_lanes = block->columns - column,
+    };
+}
+
+static void gemm(const gemm_block *shared_block)
+{
+    /* Stores to C cannot change a local copy, so its fields stay in registers. */
+    const gemm_block block = *shared_block;
+    size_t column = 0;
+    for (; column + PANEL <= block.columns; column += PANEL) {
+        gemm_panel panel = panel_at(&block, column);
+        multiply_panel(&panel, TILE_VECTORS, false);
+    }
+    EACH_VECTOR(at, lanes, column, block.columns, {
+        gemm_panel panel = panel_at(&block, at);
+        multiply_panel(&panel, 1, lanes != LANES);
+    });
+}
+
+static double burn(size_t rounds, float *sink)
+{
+    enum {
+        CHAINS = TILE_ROWS * TILE_VECTORS
+    };
+    vec sums[CHAINS], factor = vec_splat(*sink), total = vec_zero();
+    UNROLL
+    for (int i = 0; i < CHAINS; i++)
+        sums[i] = vec_splat((float)i);
+    for (size_t round = 0; round < rounds; round++) {
+        UNROLL
+        for (int i = 0; i < CHAINS; i++)
+            sums[i] = vec_fma(factor, sums[i], sums[i]);
+    }
+    UNROLL
+    for (int i = 0; i < CHAINS; i++)
+        total += sums[i];
+    vec_store_part(sink, total * factor, 1);
+    return 2.0 * LANES * CHAINS * (double)rounds;
+}
+
+void SIMD_NAME(fill_gemm)(kernel_table *table)
+{
+    table->gemm = gemm;
+    table->burn = burn;
+}

@@ -1,0 +1,176 @@
+/* Winograd's transform of input tiles, and its adjoint. */
+#include "kernels/simd/winograd.h"
+
+INLINE void transform(int span, const vec *in, vec *out)
+{
+    int pairs = span / 2 - 1;
+    out[0] = in[span - 2];
+    out[span - 1] = in[span - 1];
+    UNROLL
+    for (int k = 0; k < pairs; k++) {
+        out[0] += vec_splat(coefficient(span, MAX_PAIRS, k)) * in[2 * k];
+        out[span - 1] += vec_splat(coefficient(span, MAX_PAIRS, k)) * in[2 * k + 1];
+    }
+    UNROLL
+    for (int pair = 0; pair < pairs; pair++) {
+        vec even = in[span - 2], odd = in[span - 3];
+        UNROLL
+        for (int k = 0; k < pairs - 1; k++) {
+            even += vec_splat(coefficient(span, pair, k)) * in[2 * k + 2];
+            odd += vec_splat(coefficient(span, pair, k)) * in[2 * k + 1];
+        }
+        out[2 * pair + 1] = even + vec_splat(point(pair)) * odd;
+        out[2 * pair + 2] = even + vec_splat(-point(pair)) * odd;
+    }
+}
+
+INLINE void transform_adjoint(int span, const vec *in, vec *out)
+{
+    int pairs = span / 2 - 1;
+    UNROLL
+    for (int k = 0; k <= pairs; k++) {
+        out[2 * k] = vec_splat(coefficient(span, MAX_PAIRS, k)) * in[0];
+        out[2 * k + 1] = vec_splat(coefficient(span, MAX_PAIRS, k)) * in[span - 1];
+    }
+    UNROLL
+    for (int pair = 0; pair < pairs; pair++) {
+        vec even = in[2 * pair + 1] + in[2 * pair + 2], odd = in[2 * pair + 1] - in[2 * pair + 2];
+        UNROLL
+        for (int k = 0; k < pairs; k++) {
+            out[2 * k + 2] += vec_splat(coefficient(span, pair, k)) * even;
+            out[2 * k + 1] += vec_splat(coefficient(span, pair, k) * point(pair)) * odd;
+        }
+    }
+}
+
+/* The part of a tile that lies on the image. */
+typedef struct patch {
+    size_t corner; /* the index of cell (0, 0); wraps round if that lies before the image */
+    size_t row_stride, channels, position_stride;
+    unsigned rows, columns;                 /* a bit for each that lies on the image */
+    unsigned reached_rows, reached_columns; /* and for each that an earlier tile covers */
+} patch;
+
+INLINE unsigned cells_inside(int span, size_t start, size_t pad, size_t size)
+{
+    size_t first = start < pad ? smaller(pad - start, SIDE) : 0;
+    size_t end = start < pad + size ? smaller(pad + size - start, (size_t)span) : 0;
+    return ((1U << end) - 1) & ~((1U << first) - 1);
+}
+
+INLINE patch patch_of(int span, const winograd_tiles *tiles, const winograd_image *image,
+                      const tile_place *at)
+{
+    size_t row = at->image * image->height + at->row - image->pad_top;
+    unsigned overlap = (1U << (tiles->form.taps - 1)) - 1;
+    return (patch){
+        .corner = (row * image->width + at->column - image->pad_left) * image->channels,
+        .row_stride = image->width * image->channels,
+        .channels = image->channels,
+        .position_stride = tiles->position_stride,
+        .rows = cells_inside(span, at->row, image->pad_top, image->height),
+        .columns = cells_inside(span, at->column, image->pad_left, image->width),
+        .reached_rows = at->row ? overlap : 0,
+        .reached_columns = at->column ? overlap : 0,
+    };
+}
+
+INLINE void transform_patch(int span, patch tile, const float *x, float *values, size_t lanes)
+{
+    vec across[SIDE][SIDE], in[SIDE], out[SIDE];
+    NO_UNROLL
+    for (int i = 0; i < span; i++) {
+        size_t at = tile.corner + (size_t)i * tile.row_stride;
+        if (tile.rows >> i & 1) {
+            UNROLL
+            for (int j = 0; j < span; j++, at += tile.channels)
+                in[j] = __builtin_expect(tile.columns >> j & 1, 1) ? vec_get(x + at, lanes)
+                                                                   : vec_zero();
+            transform(span, in, out);
+        }
+        UNROLL
+        for (int j = 0; j < span; j++)
+            across[j][i] = tile.rows >> i & 1 ? out[j] : vec_zero();
+    }
+    NO_UNROLL
+    for (int j = 0; j < span; j++, values += tile.position_stride) {
+        transform(span, across[j], out);
+        UNROLL
+        for (int i = 0; i < span; i++)
+            vec_store(values + (size_t)(i * span) * tile.position_stride, out[i]);
+    }
+}
+
+INLINE void scatter_patch(int span, patch tile, const float *values, float *dx, size_t lanes)
+{
+    vec down[SIDE][SIDE], in[SIDE], out[SIDE];
+    NO_UNROLL
+    for (int j = 0; j < span; j++, values += tile.position_stride) {
+        UNROLL
+        for (int i = 0; i < span; i++)
+            in[i] = vec_load(values + (size_t)(i * span) * tile.position_stride);
+        transform_adjoint(span, in, out);
+        UNROLL
+        for (int i = 0; i < span; i++)
+            down[i][j] = out[i];
+    }
+    NO_UNROLL
+    for (int i = 0; i < span; i++) {
+        if (!(tile.rows >> i & 1))
+            continue;
+        transform_adjoint(span, down[i], out);
+        unsigned reached = tile.reached_rows >> i & 1 ? ~0U : tile.reached_columns;
+        size_t at = tile.corner + (size_t)i * tile.row_stride;
+        UNROLL
+        for (int j = 0; j < span; j++, at += tile.channels) {
+            if (!__builtin_expect(tile.columns >> j & 1, 1))
+                continue;
+            if (reached >> j & 1)
+                out[j] += vec_get(dx + at, lanes);
+            vec_put(dx + at, out[j], lanes);
+        }
+    }
+}
+
+/* The transform reads `x`; its adjoint writes `dx`. */
+INLINE void walk(int span, const winograd_tiles *tiles, const winograd_image *image, bool adjoint,
+                 const float *x, float *dx)
+{
+    tile_place at = first_tile(tiles);
+    for (size_t left = tiles->count; left; left--, next_tile(tiles, &at)) {
+        patch tile = patch_of(span, tiles, image, &at);
+        EACH_VECTOR(c, lanes, tiles->channel_begin, tiles->channel_end, {
+            if (adjoint)
+                scatter_patch(span, tile, at.values + c, dx + c, lanes);
+            else
+                transform_patch(span, tile, x + c, at.values + c, lanes);
+        });
+    }
+}
+
+INLINE void walk_any(const winograd_tiles *tiles, const winograd_image *image, bool adjoint,
+                     const float *x, float *dx)
+{
+    if (winograd_span(tiles->form) == 8)
+        walk(8, tiles, image, adjoint, x, dx);
+    else if (winograd_span(tiles->form) == 6)
+        walk(6, tiles, image, adjoint, x, dx);
+    else
+        walk(4, tiles, image, adjoint, x, dx);
+}
+
+static void input(const winograd_tiles *tiles, const winograd_image *image, const float *x)
+{
+    walk_any(tiles, image, false, x, NULL);
+}
+
+static void input_adjoint(const winograd_tiles *tiles, const winograd_image *image, float *dx)
+{
+    walk_any(tiles, image, true, NULL, dx);
+}
+
+void SIMD_NAME(fill_winograd_input)(kernel_table *table)
+{
+    table->winograd.input = input;
+    table->winograd.input_adjoint = input_adjoint;
+}

@@ -1,0 +1,118 @@
+/* Convolution: its shape rule, and the choice of an algorithm. The choice comes from a cost model,
+ * never from a timer, so that a run can be repeated bit for bit. */
+#include "ops/layers/conv.h"
+
+typedef struct conv_state {
+    const conv_algorithm *algorithm;
+    const void *own;
+} conv_state;
+
+double conv_product_cycles(const kernel_table *kernels, double rows, double depth, size_t columns)
+{
+    /* A lone vector of columns leaves the FMA units waiting for loads. */
+    size_t vectors = divide_up(columns, kernels->lanes);
+    double slots = (double)vectors + (vectors % 2 ? 0.5 : 0);
+    const double tile_overhead = 3; /* in steps of depth */
+    return rows * (depth + tile_overhead) * slots / 2;
+}
+
+conv_result conv_result_of(const op_call *call, const geometry *sizes, bool backward)
+{
+    const op_site *site = call->site;
+    conv_result result = {.height = sizes->down.out,
+                          .width = sizes->along.out,
+                          .channels = sizes->out_channels,
+                          .clamp = layer_clamp(site)};
+    if (site->fused & FUSE_POOL) {
+        result.pooled_height = (size_t)site->output->shape.dims[1];
+        result.pooled_width = (size_t)site->output->shape.dims[2];
+        result.choices = site->training ? call->saved : NULL;
+    }
+    if (backward) {
+        result.gradient = call->output_gradient;
+        result.values = site->fused == FUSE_CLAMP ? call->output : NULL;
+    } else {
+        result.bias = layer_bias(call);
+        result.residual = layer_residual(call);
+        result.values = call->output;
+    }
+    return result;
+}
+
+static const conv_algorithm *choose(const op_site *site, const geometry *sizes)
+{
+    static const conv_algorithm *const algorithms[] = {&conv_im2col, &conv_winograd, &conv_direct};
+    const kernel_table *kernels = site->compute.kernels;
+    /* The plain and OpenBLAS back ends are baselines: they stay with im2col unless told. */
+    bool tuned = kernels->lanes > 1 && kernels->panel;
+    const conv_algorithm *best = &conv_im2col;
+    double lowest = INFINITY;
+    for (size_t i = 0; i < COUNT_OF(algorithms); i++) {
+        bool allowed = site->compute.convolution == CONV_AUTO
+                           ? tuned
+                           : site->compute.convolution == algorithms[i]->choice;
+        double cost = allowed ? algorithms[i]->cost(site, sizes) : INFINITY;
+        if (cost < lowest) {
+            lowest = cost;
+            best = algorithms[i];
+        }
+    }
+    return best;
+}
+
+static bool infer(const op_site *site, tensor *output, cnn_error *error)
+{
+    return layer_require_float(site, output, error) && geometry_infer(site, output, error);
+}
+
+static unsigned fusions(const op_site *site)
+{
+    geometry sizes = geometry_of(site);
+    bool pools = choose(site, &sizes)->pools;
+    return FUSE_CLAMP | (pools ? FUSE_POOL : 0) | (site->training ? 0 : FUSE_ADD);
+}
+
+static bool prepare(const op_site *site, op_plan *result, region *memory, cnn_error *error)
+{
+    conv_state *state = region_new(memory, 1, sizeof *state, error);
+    if (!state)
+        return false;
+    geometry sizes = geometry_of(site);
+    state->algorithm = choose(site, &sizes);
+    state->own = state->algorithm->prepare(site, &sizes, result, memory, error);
+    result->state = state;
+    result->keeps_input = true;
+    result->keeps_output = site->fused == FUSE_CLAMP;
+    if (site->training && site->fused & FUSE_POOL)
+        result->saved_bytes = shape_elements(&site->output->shape);
+    return state->own != NULL;
+}
+
+static op_call own_call(const op_call *call)
+{
+    op_call own = *call;
+    own.state = ((const conv_state *)call->state)->own;
+    return own;
+}
+
+static void forward(const op_call *call)
+{
+    op_call own = own_call(call);
+    ((const conv_state *)call->state)->algorithm->forward(&own);
+}
+
+static void backward(const op_call *call)
+{
+    op_call own = own_call(call);
+    ((const conv_state *)call->state)->algorithm->backward(&own);
+}
+
+const op op_conv = {.name = "Conv",
+                    .min_inputs = 2,
+                    .max_inputs = 3,
+                    .infer = infer,
+                    .fusions = fusions,
+                    .prepare = prepare,
+                    .forward = forward,
+                    .backward = backward,
+                    .last_parameter = 2};

@@ -1,0 +1,40 @@
+/* What a convolution algorithm provides. */
+#ifndef OPS_LAYERS_CONV_H
+#define OPS_LAYERS_CONV_H
+
+#include "ops/layers/geometry.h"
+#include "ops/layers/layer.h"
+
+typedef struct conv_algorithm {
+    conv_choice choice;
+    bool pools; /* it can take on FUSE_POOL */
+    /* The estimated cycles of one core, over all passes; INFINITY where it does not apply. */
+    double (*cost)(const op_site *site, const geometry *sizes);
+    /* Returns the algorithm's own state, and sets the plan's name and scratch size. */
+    void *(*prepare)(const op_site *site, const geometry *sizes, op_plan *result, region *memory,
+                     cnn_error *error);
+    void (*forward)(const op_call *call);
+    void (*backward)(const op_call *call);
+} conv_algorithm;
+
+extern const conv_algorithm conv_im2col, conv_winograd, conv_direct;
+
+/* The whole batch's result, as the kernels want it in the forward or the backward pass. */
+conv_result conv_result_of(const op_call *call, const geometry *sizes, bool backward);
+
+/* The products that a step makes: the output, and in training one or two gradients. */
+static inline double conv_passes(const op_site *site)
+{
+    return 1 + site->training + (site->training && site->needs_input_gradient);
+}
+
+/* The cycles of rows x depth x columns multiply-adds, at two vectors a cycle. */
+double conv_product_cycles(const kernel_table *kernels, double rows, double depth, size_t columns);
+
+/* The filter, if it is known now and will not change; else NULL. */
+static inline const float *conv_constant_filter(const op_site *site)
+{
+    return site->training ? NULL : site->inputs[1]->data;
+}
+
+#endif

@@ -1,0 +1,323 @@
+/* The general convolution. The patches of a cache-sized block of output pixels are copied into the
+ * rows of a matrix, which is multiplied by the packed filter. */
+#include "ops/layers/conv.h"
+#include "ops/layers/matmul.h"
+
+#include <string.h>
+
+enum {
+    BLOCK_FLOATS = 40000,
+    FEWEST_PIXELS = 48,
+    MOST_PIXELS = 384
+};
+
+/* Sizes are those of one group. */
+typedef struct im2col_state {
+    geometry sizes;
+    size_t in, out, depth, pixels;
+    bool pointwise; /* the input is its own matrix of patches */
+    size_t block, blocks, column_parts, patch_row;
+    packing filter, transposed;
+    const float *packed; /* NULL if the filter is packed in each call */
+    size_t parts;        /* of the batch, each with its own sums of gradients */
+    /* Offsets into the scratch memory, which starts with the packed filter. */
+    size_t threads_at, thread_floats, packed_gradient_at, sums_at, sum_floats;
+} im2col_state;
+
+static bool is_pointwise(const sweep *axis)
+{
+    return axis->taps == 1 && axis->stride == 1 && axis->in == axis->out;
+}
+
+static double cost(const op_site *site, const geometry *sizes)
+{
+    const kernel_table *kernels = site->compute.kernels;
+    double pixels = (double)sizes->batch * (double)sizes->down.out * (double)sizes->along.out;
+    double depth =
+        (double)sizes->down.taps * (double)sizes->along.taps * (double)sizes->in_channels;
+    double copy = depth / (double)kernels->lanes * 1.5 + 25 * (double)sizes->down.taps;
+    if (is_pointwise(&sizes->down) && is_pointwise(&sizes->along))
+        copy = 0;
+    return conv_passes(site) *
+           (conv_product_cycles(kernels, pixels, depth, sizes->out_channels / sizes->groups) +
+            pixels * copy);
+}
+
+typedef struct pack_job {
+    const im2col_state *state;
+    const kernel_table *kernels;
+    const float *filter;
+    float *packed;
+    bool transposed;
+} pack_job;
+
+static void pack_task(void *argument, size_t task, int thread)
+{
+    (void)thread;
+    const pack_job *job = argument;
+    const packing *layout = job->transposed ? &job->state->transposed : &job->state->filter;
+    size_t group = task / layout->panels, panel = task % layout->panels;
+    (job->transposed ? pack_transposed : pack_panels)(
+        job->kernels, layout, (span){panel, panel + 1}, job->filter + group * job->state->out,
+        job->state->sizes.out_channels, job->packed + group * layout->floats);
+}
+
+static void pack_filter(pack_job job, pool *workers)
+{
+    const packing *layout = job.transposed ? &job.state->transposed : &job.state->filter;
+    pool_run(workers, pack_task, &job, job.state->sizes.groups * layout->panels);
+}
+
+static void divide_work(const op_site *site, im2col_state *state)
+{
+    size_t threads = (size_t)site->compute.threads, tile = site->compute.kernels->tile_rows;
+    size_t block = MIN(MAX(BLOCK_FLOATS / state->depth, FEWEST_PIXELS), MOST_PIXELS);
+    state->block = round_up(MIN(block, MAX(state->pixels, 1)), tile);
+    state->blocks = divide_up(state->pixels, state->block);
+    /* With few pixels, threads share out the filter rather than each read all of it. */
+    state->column_parts = 1;
+    if (state->blocks < 4 * threads && state->out > state->pixels)
+        state->column_parts = MIN(threads, state->filter.panels);
+    else
+        state->blocks = MIN(round_up(state->blocks, threads), divide_up(state->pixels, tile));
+    state->parts = MAX(MIN(threads, state->sizes.batch), 1);
+}
+
+static size_t lay_out_scratch(const op_site *site, im2col_state *state)
+{
+    size_t used = 0, groups = state->sizes.groups;
+    if (!state->packed)
+        layer_reserve(&used,
+                      (uint64_t)groups * MAX(state->filter.floats, state->transposed.floats));
+    if (!state->pointwise)
+        layer_reserve(&state->thread_floats, (uint64_t)state->block * state->patch_row);
+    if (site->training) {
+        state->packed_gradient_at =
+            layer_reserve(&state->thread_floats,
+                          packing_of(site->compute.kernels, state->block, state->out).floats);
+        layer_reserve(&state->sum_floats, ((uint64_t)state->depth + 1) * state->sizes.out_channels);
+        state->sums_at = layer_reserve(&used, (uint64_t)state->parts * state->sum_floats);
+    }
+    state->threads_at =
+        layer_reserve(&used, (uint64_t)site->compute.threads * state->thread_floats);
+    return used;
+}
+
+static void *prepare(const op_site *site, const geometry *sizes, op_plan *result, region *memory,
+                     cnn_error *error)
+{
+    const kernel_table *kernels = site->compute.kernels;
+    im2col_state *state = region_new(memory, 1, sizeof *state, error);
+    if (!state)
+        return NULL;
+    state->sizes = *sizes;
+    state->in = sizes->in_channels / sizes->groups;
+    state->out = sizes->out_channels / sizes->groups;
+    state->depth = sizes->down.taps * sizes->along.taps * state->in;
+    state->pixels = sizes->batch * sizes->down.out * sizes->along.out;
+    state->pointwise = is_pointwise(&sizes->down) && is_pointwise(&sizes->along);
+    state->patch_row = state->pointwise ? sizes->in_channels : layer_odd_stride(state->depth);
+    state->filter = packing_of(kernels, state->depth, state->out);
+    state->transposed = packing_of(kernels, state->out, state->depth);
+    if (conv_constant_filter(site)) {
+        float *packed =
+            region_new(memory, sizes->groups, state->filter.floats * sizeof(float), error);
+        if (!packed)
+            return NULL;
+        pack_filter((pack_job){state, kernels, conv_constant_filter(site), packed, false}, NULL);
+        state->packed = packed;
+    }
+    divide_work(site, state);
+    result->algorithm = state->pointwise ? "pointwise" : "im2col";
+    result->scratch_bytes = lay_out_scratch(site, state) * sizeof(float);
+    return state;
+}
+
+/* The part of an output pixel's window that lies on the image. */
+typedef struct patch {
+    span rows, columns;
+    size_t corner; /* the index of the input under its first tap */
+} patch;
+
+static patch patch_of(const geometry *sizes, size_t pixel)
+{
+    size_t line = pixel / sizes->along.out, column = pixel % sizes->along.out;
+    size_t image = line / sizes->down.out, row = line % sizes->down.out;
+    patch result = {sweep_taps(&sizes->down, row), sweep_taps(&sizes->along, column), 0};
+    if (result.columns.begin == result.columns.end)
+        result.rows.end = result.rows.begin;
+    size_t top = image * sizes->down.in + sweep_input(&sizes->down, row, result.rows.begin);
+    result.corner =
+        (top * sizes->along.in + sweep_input(&sizes->along, column, result.columns.begin)) *
+        sizes->in_channels;
+    return result;
+}
+
+/* Copies patches from `x` into `matrix`; or, if `dx` is given, adds them from `matrix` to that. */
+static void move_patches(const im2col_state *state, const kernel_table *kernels, span pixels,
+                         const float *x, float *dx, float *matrix)
+{
+    const geometry *sizes = &state->sizes;
+    size_t image_row = sizes->down.dilation * sizes->along.in * sizes->in_channels;
+    size_t filter_row = sizes->along.taps * state->in;
+    size_t tap_step = sizes->along.dilation * sizes->in_channels;
+    for (size_t pixel = pixels.begin; pixel < pixels.end; pixel++, matrix += state->patch_row) {
+        patch at = patch_of(sizes, pixel);
+        size_t rows = at.rows.end - at.rows.begin, taps = at.columns.end - at.columns.begin;
+        if (!dx && rows * taps * state->in < state->depth)
+            memset(matrix, 0, state->depth * sizeof *matrix);
+        size_t run = tap_step == state->in ? taps : 1; /* taps that lie side by side */
+        for (size_t tap = 0; rows && tap < taps; tap += run) {
+            float *cells =
+                matrix + at.rows.begin * filter_row + (at.columns.begin + tap) * state->in;
+            size_t input = at.corner + tap * tap_step;
+            if (!dx)
+                kernels->copy(x + input, image_row, rows, run * state->in, cells, filter_row);
+            for (size_t i = 0; dx && i < rows; i++, input += image_row, cells += filter_row)
+                kernels->add(dx + input, cells, dx + input, run * state->in, NO_LIMITS);
+        }
+    }
+}
+
+static float *thread_memory(const op_call *call, int thread)
+{
+    const im2col_state *state = call->state;
+    return (float *)call->scratch + state->threads_at + (size_t)thread * state->thread_floats;
+}
+
+static const float *patch_matrix(const op_call *call, span pixels, size_t group, int thread)
+{
+    const im2col_state *state = call->state;
+    const float *x = (const float *)call->inputs[0] + group * state->in;
+    if (state->pointwise)
+        return x + pixels.begin * state->patch_row;
+    move_patches(state, call->site->compute.kernels, pixels, x, NULL, thread_memory(call, thread));
+    return thread_memory(call, thread);
+}
+
+static void forward_task(void *argument, size_t task, int thread)
+{
+    const op_call *call = argument;
+    const im2col_state *state = call->state;
+    const kernel_table *kernels = call->site->compute.kernels;
+    span pixels =
+        span_share(state->pixels, kernels->tile_rows, task % state->blocks, state->blocks);
+    span columns =
+        span_share(state->out, state->filter.width, task / state->blocks, state->column_parts);
+    const float *packed = state->packed ? state->packed : call->scratch;
+    const float *bias = layer_bias(call), *residual = layer_residual(call);
+    limits clamp = layer_clamp(call->site);
+    for (size_t group = 0; group < state->sizes.groups; group++) {
+        size_t channel = group * state->out + columns.begin;
+        size_t at = pixels.begin * state->sizes.out_channels + channel;
+        gemm_block product = {.rows = pixels.end - pixels.begin,
+                              .a = patch_matrix(call, pixels, group, thread),
+                              .a_row = state->patch_row,
+                              .a_depth = 1,
+                              .c = (float *)call->output + at,
+                              .c_row = state->sizes.out_channels,
+                              .bias = bias ? bias + channel : NULL,
+                              .residual = residual ? residual + at : NULL,
+                              .clamp = call->site->fused & FUSE_CLAMP ? &clamp : NULL};
+        use_packed(&product, &state->filter,
+                   packed + group * state->filter.floats + columns.begin * state->depth);
+        product.columns = columns.end - columns.begin;
+        matmul(kernels, &product);
+    }
+}
+
+static void forward(const op_call *call)
+{
+    const im2col_state *state = call->state;
+    if (!state->packed)
+        pack_filter(
+            (pack_job){state, call->site->compute.kernels, call->inputs[1], call->scratch, false},
+            call->workers);
+    pool_run(call->workers, forward_task, (void *)call, state->blocks * state->column_parts);
+}
+
+static void backward_block(const op_call *call, span pixels, size_t group, float *sums, int thread)
+{
+    const im2col_state *state = call->state;
+    const kernel_table *kernels = call->site->compute.kernels;
+    size_t count = pixels.end - pixels.begin, channels = state->sizes.out_channels;
+    const float *dy = call->output_gradient + pixels.begin * channels + group * state->out;
+
+    packing layout = packing_of(kernels, count, state->out);
+    float *packed = thread_memory(call, thread) + state->packed_gradient_at;
+    pack_panels(kernels, &layout, all_panels(&layout), dy, channels, packed);
+    gemm_block filter = {.rows = state->depth,
+                         .a = patch_matrix(call, pixels, group, thread),
+                         .a_row = 1,
+                         .a_depth = state->patch_row,
+                         .c_row = channels,
+                         .accumulate = true};
+    filter.c = sums + group * state->out;
+    use_packed(&filter, &layout, packed);
+    matmul(kernels, &filter);
+
+    if (!call->input_gradients[0])
+        return;
+    float *dx = call->input_gradients[0] + group * state->in;
+    gemm_block input = {.rows = count,
+                        .a = dy,
+                        .a_row = channels,
+                        .a_depth = 1,
+                        .c = state->pointwise ? dx + pixels.begin * state->patch_row
+                                              : thread_memory(call, thread),
+                        .c_row = state->patch_row};
+    use_packed(&input, &state->transposed,
+               (float *)call->scratch + group * state->transposed.floats);
+    matmul(kernels, &input);
+    if (!state->pointwise)
+        move_patches(state, kernels, pixels, NULL, dx, input.c);
+}
+
+/* A part is made of whole images, since neighbouring patches add to the same input gradients. */
+static void backward_task(void *argument, size_t part, int thread)
+{
+    const op_call *call = argument;
+    const im2col_state *state = call->state;
+    const geometry *sizes = &state->sizes;
+    size_t channels = sizes->out_channels, image_pixels = sizes->down.out * sizes->along.out;
+    size_t image_floats = sizes->down.in * sizes->along.in * sizes->in_channels;
+    float *sums = (float *)call->scratch + state->sums_at + part * state->sum_floats;
+    memset(sums, 0, state->sum_floats * sizeof *sums);
+
+    span images = span_share(sizes->batch, 1, part, state->parts);
+    size_t cleared = images.begin, end = images.end * image_pixels;
+    for (size_t first = images.begin * image_pixels; first < end; first += state->block) {
+        span pixels = {first, MIN(first + state->block, end)};
+        float *dx = state->pointwise ? NULL : call->input_gradients[0];
+        for (; dx && cleared * image_pixels < pixels.end; cleared++)
+            memset(dx + cleared * image_floats, 0, image_floats * sizeof *dx);
+        layer_unfuse_gradient(call, first * channels, pixels.end * channels);
+        if (layer_bias_gradient(call))
+            call->site->compute.kernels->column_sums(call->output_gradient + first * channels,
+                                                     channels, pixels.end - first, channels,
+                                                     sums + state->depth * channels);
+        for (size_t group = 0; group < sizes->groups; group++)
+            backward_block(call, pixels, group, sums, thread);
+    }
+}
+
+static void backward(const op_call *call)
+{
+    const im2col_state *state = call->state;
+    if (call->input_gradients[0])
+        pack_filter(
+            (pack_job){state, call->site->compute.kernels, call->inputs[1], call->scratch, true},
+            call->workers);
+    pool_run(call->workers, backward_task, (void *)call, state->parts);
+
+    const float *sums = (float *)call->scratch + state->sums_at;
+    size_t channels = state->sizes.out_channels, weights = state->depth * channels;
+    if (call->input_gradients[1])
+        layer_sum_parts(call, sums, state->sum_floats, state->parts, weights,
+                        call->input_gradients[1]);
+    if (layer_bias_gradient(call))
+        layer_sum_parts(call, sums + weights, state->sum_floats, state->parts, channels,
+                        layer_bias_gradient(call));
+}
+
+const conv_algorithm conv_im2col = {CONV_IM2COL, false, cost, prepare, forward, backward};

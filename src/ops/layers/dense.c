@@ -1,0 +1,266 @@
+/* The dense layer. Its weights are large beside its batch, so each pass reads them once, where they
+ * lie, and the backward pass updates a strip of them while its gradient is in cache. */
+#include "ops/layers/layer.h"
+#include "ops/layers/matmul.h"
+
+#include <string.h>
+
+enum {
+    MOST_GEMV_ROWS = 2,
+    BLOCK_FLOATS = 32768, /* of weights that are packed at once */
+    BLOCK_COLUMNS = 512,
+    STRIP_FLOATS = 6144, /* of gradient that is made and applied at once */
+    CHUNK_TILES = 4,
+};
+
+typedef struct dense_state {
+    size_t rows, in, out;
+    /* Forward, a task takes a range of columns and a part of the depth. */
+    size_t column_blocks, depth_parts, block_columns, block_depth;
+    size_t partials_at, partial_floats, threads_at, thread_floats;
+    /* Backward, a task takes a chunk of the weights' rows. */
+    packing gradient, transposed;
+    size_t transposed_at, chunk, strip;
+} dense_state;
+
+static bool infer(const op_site *site, tensor *output, cnn_error *error)
+{
+    const shape *x = &site->inputs[0]->shape, *weights = &site->inputs[1]->shape;
+    if (!layer_require_float(site, output, error))
+        return false;
+    if (x->rank < 1 || weights->rank != 2 || !shape_elements(weights) ||
+        x->dims[x->rank - 1] != weights->dims[0])
+        return FAIL(error, CNN_ERROR_INVALID, "the weights %s do not suit the input %s",
+                    shape_format(weights).text, shape_format(x).text);
+    if (site->input_count > 2 &&
+        shape_elements(&site->inputs[2]->shape) != (size_t)weights->dims[1])
+        return FAIL(error, CNN_ERROR_INVALID, "the bias %s does not suit the weights %s",
+                    shape_format(&site->inputs[2]->shape).text, shape_format(weights).text);
+    output->shape = *x;
+    output->shape.dims[x->rank - 1] = weights->dims[1];
+    return true;
+}
+
+static unsigned fusions(const op_site *site)
+{
+    (void)site;
+    return FUSE_CLAMP;
+}
+
+static void plan_forward(const op_site *site, dense_state *state, size_t *used)
+{
+    const kernel_table *kernels = site->compute.kernels;
+    size_t threads = (size_t)site->compute.threads;
+    bool vector = state->rows <= MOST_GEMV_ROWS;
+    bool small = (uint64_t)state->rows * state->in * state->out < BLOCK_FLOATS;
+    state->column_blocks = vector ? 1 : divide_up(state->out, BLOCK_COLUMNS);
+    state->block_columns = round_up(divide_up(state->out, state->column_blocks), LINE_FLOATS);
+    state->block_depth = kernels->panel
+                             ? MIN(BLOCK_FLOATS / MIN(state->block_columns, BLOCK_COLUMNS), 256)
+                             : state->in;
+    state->depth_parts = small || state->column_blocks % threads == 0 ? 1 : MIN(threads, state->in);
+    layer_reserve(&state->partial_floats, (uint64_t)state->rows * state->out);
+    state->partials_at =
+        layer_reserve(used, (uint64_t)(state->depth_parts - 1) * state->partial_floats);
+    if (!vector && kernels->panel)
+        layer_reserve(&state->thread_floats,
+                      packing_of(kernels, state->block_depth, state->block_columns).floats);
+}
+
+static void plan_backward(const op_site *site, dense_state *state, size_t *used)
+{
+    const kernel_table *kernels = site->compute.kernels;
+    size_t tile = kernels->panel ? kernels->tile_rows : 64;
+    state->gradient = packing_of(kernels, state->rows, state->out);
+    state->transposed = packing_of(kernels, state->out, state->rows);
+    state->strip = MAX(STRIP_FLOATS / state->out / tile, 1) * tile;
+    state->chunk = round_up(CHUNK_TILES * tile, state->strip);
+    layer_reserve(used, state->gradient.floats);
+    state->transposed_at = layer_reserve(used, state->transposed.floats);
+    size_t floats = 0;
+    layer_reserve(&floats, MAX((uint64_t)state->strip * state->out,
+                               (uint64_t)state->chunk * round_up(state->rows, MAX_LANES)));
+    state->thread_floats = MAX(state->thread_floats, floats);
+}
+
+static bool prepare(const op_site *site, op_plan *result, region *memory, cnn_error *error)
+{
+    dense_state *state = region_new(memory, 1, sizeof *state, error);
+    if (!state)
+        return false;
+    state->in = (size_t)site->inputs[1]->shape.dims[0];
+    state->out = (size_t)site->inputs[1]->shape.dims[1];
+    state->rows = shape_elements(&site->inputs[0]->shape) / state->in;
+    size_t forward_floats = 0, backward_floats = 0;
+    plan_forward(site, state, &forward_floats);
+    if (site->training)
+        plan_backward(site, state, &backward_floats);
+    size_t used = MAX(forward_floats, backward_floats);
+    state->threads_at =
+        layer_reserve(&used, (uint64_t)site->compute.threads * state->thread_floats);
+    *result = (op_plan){.state = state,
+                        .algorithm = state->rows <= MOST_GEMV_ROWS ? "gemv" : "gemm",
+                        .scratch_bytes = used * sizeof(float),
+                        .keeps_input = true,
+                        .keeps_output = site->fused != 0,
+                        .updates_weights = true};
+    return true;
+}
+
+static float *thread_memory(const op_call *call, int thread)
+{
+    const dense_state *state = call->state;
+    return (float *)call->scratch + state->threads_at + (size_t)thread * state->thread_floats;
+}
+
+/* The first part of the depth is summed in the output itself. */
+static float *partial_sums(const op_call *call, size_t part)
+{
+    const dense_state *state = call->state;
+    return part ? (float *)call->scratch + state->partials_at + (part - 1) * state->partial_floats
+                : call->output;
+}
+
+static void forward_task(void *argument, size_t task, int thread)
+{
+    const op_call *call = argument;
+    const dense_state *state = call->state;
+    const kernel_table *kernels = call->site->compute.kernels;
+    size_t part = task / state->column_blocks;
+    span depth = span_share(state->in, 1, part, state->depth_parts);
+    span columns =
+        span_share(state->out, LINE_FLOATS, task % state->column_blocks, state->column_blocks);
+    const float *x = call->inputs[0], *weights = (const float *)call->inputs[1] + columns.begin;
+    float *sums = partial_sums(call, part) + columns.begin;
+
+    if (state->rows <= MOST_GEMV_ROWS) {
+        memset(sums, 0, state->rows * state->out * sizeof *sums);
+        for (size_t row = 0; row < state->rows; row++)
+            kernels->gemv(x + row * state->in + depth.begin, weights + depth.begin * state->out,
+                          state->out, depth.end - depth.begin, state->out, sums + row * state->out);
+        return;
+    }
+    for (size_t k = depth.begin; k < depth.end; k += state->block_depth) {
+        gemm_block product = {.rows = state->rows,
+                              .columns = columns.end - columns.begin,
+                              .depth = MIN(state->block_depth, depth.end - k),
+                              .a = x + k,
+                              .a_row = state->in,
+                              .a_depth = 1,
+                              .b = weights + k * state->out,
+                              .b_depth = state->out,
+                              .c = sums,
+                              .c_row = state->out,
+                              .accumulate = k > depth.begin};
+        if (kernels->panel) {
+            packing layout = packing_of(kernels, product.depth, product.columns);
+            float *packed = thread_memory(call, thread);
+            pack_panels(kernels, &layout, all_panels(&layout), product.b, state->out, packed);
+            use_packed(&product, &layout, packed);
+        }
+        matmul(kernels, &product);
+    }
+}
+
+static void forward(const op_call *call)
+{
+    const dense_state *state = call->state;
+    const kernel_table *kernels = call->site->compute.kernels;
+    float *y = call->output;
+    pool_run(call->workers, forward_task, (void *)call, state->column_blocks * state->depth_parts);
+    for (size_t part = 1; part < state->depth_parts; part++)
+        kernels->add(y, partial_sums(call, part), y, state->rows * state->out, NO_LIMITS);
+    for (size_t row = 0; row < state->rows; row++, y += state->out)
+        kernels->add(y, layer_bias(call), y, state->out, layer_clamp(call->site));
+}
+
+/* The batch is the vector here, so that the weights need no transposing. */
+static void input_gradient(const op_call *call, span inputs, float *staged)
+{
+    const dense_state *state = call->state;
+    const kernel_table *kernels = call->site->compute.kernels;
+    gemm_block product = {.rows = inputs.end - inputs.begin,
+                          .a = (const float *)call->inputs[1] + inputs.begin * state->out,
+                          .a_row = state->out,
+                          .a_depth = 1,
+                          .c = staged,
+                          .c_row = round_up(state->rows, MAX_LANES)};
+    use_packed(&product, &state->transposed, (float *)call->scratch + state->transposed_at);
+    if (kernels->panel)
+        product.columns = round_up(product.columns, kernels->lanes);
+    matmul(kernels, &product);
+    kernels->transpose(staged, product.c_row, product.rows, state->rows,
+                       call->input_gradients[0] + inputs.begin, state->in);
+}
+
+static void backward_task(void *argument, size_t task, int thread)
+{
+    const op_call *call = argument;
+    const dense_state *state = call->state;
+    const kernel_table *kernels = call->site->compute.kernels;
+    const weight_update *update = call->update;
+    span inputs = {task * state->chunk, MIN((task + 1) * state->chunk, state->in)};
+    float *staged = thread_memory(call, thread);
+    if (call->input_gradients[0])
+        input_gradient(call, inputs, staged);
+    if (!update && !call->input_gradients[1])
+        return;
+    for (size_t k = inputs.begin; k < inputs.end; k += state->strip) {
+        size_t at = k * state->out;
+        gemm_block product = {.rows = MIN(state->strip, inputs.end - k),
+                              .a = (const float *)call->inputs[0] + k,
+                              .a_row = 1,
+                              .a_depth = state->in,
+                              .c = update ? staged : call->input_gradients[1] + at,
+                              .c_row = state->out};
+        use_packed(&product, &state->gradient, call->scratch);
+        matmul(kernels, &product);
+        if (update)
+            kernels->update(&update->rule, staged, update->weights + at, update->first_moments + at,
+                            update->rule.adam ? update->second_moments + at : NULL,
+                            product.rows * state->out);
+    }
+}
+
+/* The two packings of the output's gradient are made side by side. */
+static void pack_task(void *argument, size_t task, int thread)
+{
+    (void)thread;
+    const op_call *call = argument;
+    const dense_state *state = call->state;
+    const kernel_table *kernels = call->site->compute.kernels;
+    const float *dy = call->output_gradient;
+    if (task == 0) {
+        pack_panels(kernels, &state->gradient, all_panels(&state->gradient), dy, state->out,
+                    call->scratch);
+        float *bias = layer_bias_gradient(call);
+        if (bias) {
+            memset(bias, 0, state->out * sizeof *bias);
+            kernels->column_sums(dy, state->out, state->rows, state->out, bias);
+        }
+        return;
+    }
+    const packing *layout = &state->transposed;
+    float *packed = (float *)call->scratch + state->transposed_at;
+    size_t last_panel = layout->depth * layout->width;
+    memset(packed + layout->floats - last_panel, 0, last_panel * sizeof *packed);
+    pack_transposed(kernels, layout, all_panels(layout), dy, state->out, packed);
+}
+
+static void backward(const op_call *call)
+{
+    const dense_state *state = call->state;
+    layer_unfuse_gradient(call, 0, state->rows * state->out);
+    pool_run(call->workers, pack_task, (void *)call, call->input_gradients[0] ? 2 : 1);
+    pool_run(call->workers, backward_task, (void *)call, divide_up(state->in, state->chunk));
+}
+
+const op op_dense = {.name = "Dense",
+                     .min_inputs = 2,
+                     .max_inputs = 3,
+                     .infer = infer,
+                     .fusions = fusions,
+                     .prepare = prepare,
+                     .forward = forward,
+                     .backward = backward,
+                     .last_parameter = 2};

@@ -1,0 +1,78 @@
+/* Packing and cache blocking around the GEMM micro-kernel. */
+#include "ops/layers/matmul.h"
+
+/* A panel of B stays in the first cache while a block of A streams past it from the second. */
+enum {
+    PANEL_FLOATS = 4096,
+    A_BLOCK_FLOATS = 32768,
+    MOST_TILES = 16
+};
+
+packing packing_of(const kernel_table *kernels, size_t depth, size_t columns)
+{
+    size_t width = kernels->panel ? kernels->panel : MAX(columns, 1);
+    size_t panels = divide_up(columns, width);
+    return (packing){.depth = depth,
+                     .columns = columns,
+                     .width = width,
+                     .panels = panels,
+                     .panel_stride = kernels->panel ? depth * width : 0,
+                     .floats = panels * depth * width};
+}
+
+static size_t panel_columns(const packing *layout, size_t panel)
+{
+    return MIN(layout->width, layout->columns - panel * layout->width);
+}
+
+void pack_panels(const kernel_table *kernels, const packing *layout, span panels, const float *from,
+                 size_t from_row, float *to)
+{
+    /* A few rows at a time, so that the source is read as that many plain streams. */
+    const size_t streams = 8;
+    for (size_t row = 0; row < layout->depth; row += streams)
+        for (size_t panel = panels.begin; panel < panels.end; panel++)
+            kernels->copy(from + row * from_row + panel * layout->width, from_row,
+                          MIN(streams, layout->depth - row), panel_columns(layout, panel),
+                          to + panel * layout->panel_stride + row * layout->width, layout->width);
+}
+
+void pack_transposed(const kernel_table *kernels, const packing *layout, span panels,
+                     const float *from, size_t from_row, float *to)
+{
+    for (size_t panel = panels.begin; panel < panels.end; panel++)
+        kernels->transpose(from + panel * layout->width * from_row, from_row,
+                           panel_columns(layout, panel), layout->depth,
+                           to + panel * layout->panel_stride, layout->width);
+}
+
+void matmul(const kernel_table *kernels, const gemm_block *product)
+{
+    if (!kernels->panel) {
+        kernels->gemm(product);
+        return;
+    }
+    size_t slices = MAX(divide_up(product->depth, PANEL_FLOATS / kernels->panel), 1);
+    size_t slice_depth = MAX(divide_up(product->depth, slices), 1);
+    size_t tiles = MIN(A_BLOCK_FLOATS / slice_depth / kernels->tile_rows, MOST_TILES);
+    size_t bands = divide_up(product->rows, tiles * kernels->tile_rows);
+    for (size_t band = 0; band < bands; band++) {
+        span rows = span_share(product->rows, kernels->tile_rows, band, bands);
+        for (size_t slice = 0; slice < slices; slice++) {
+            span depth = span_share(product->depth, 1, slice, slices);
+            bool last = slice + 1 == slices;
+            gemm_block block = *product;
+            block.rows = rows.end - rows.begin;
+            block.depth = depth.end - depth.begin;
+            block.a += rows.begin * block.a_row + depth.begin * block.a_depth;
+            block.b += depth.begin * block.b_depth;
+            block.c += rows.begin * block.c_row;
+            block.accumulate |= slice > 0;
+            block.bias = last ? block.bias : NULL;
+            block.clamp = last ? block.clamp : NULL;
+            block.residual =
+                last && block.residual ? block.residual + rows.begin * block.c_row : NULL;
+            kernels->gemm(&block);
+        }
+    }
+}

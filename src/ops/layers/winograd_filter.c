@@ -1,0 +1,117 @@
+/* Takes a filter into Winograd's domain, packed for the GEMM, and its gradient back out. */
+#include "ops/layers/winograd.h"
+
+/* A task handles this many rows of one panel, at every position. */
+enum {
+    PIECE_ROWS = 32
+};
+
+typedef struct piece {
+    winograd_filters filters;
+    size_t row, column, at;
+} piece;
+
+static size_t piece_count(const filter_domain *side)
+{
+    return side->layout.panels * divide_up(side->layout.depth, PIECE_ROWS);
+}
+
+static piece piece_of(const winograd_plan *plan, const filter_domain *side, size_t task,
+                      float *values)
+{
+    const packing *layout = &side->layout;
+    size_t panel = task % layout->panels;
+    piece result = {.row = task / layout->panels * PIECE_ROWS, .column = panel * layout->width};
+    result.at = result.row * layout->columns + result.column;
+    result.filters =
+        (winograd_filters){.form = plan->form,
+                           .rows = MIN(PIECE_ROWS, layout->depth - result.row),
+                           .columns = MIN(layout->width, layout->columns - result.column),
+                           .tap_stride = layout->depth * layout->columns,
+                           .filter_row = layout->columns,
+                           .position_stride = side->position_stride,
+                           .value_row = layout->width};
+    result.filters.values = values + panel * layout->panel_stride + result.row * layout->width;
+    return result;
+}
+
+static size_t staged_tap_floats(const winograd_plan *plan)
+{
+    return layer_odd_stride(PIECE_ROWS * plan->transposed.layout.width);
+}
+
+size_t winograd_staging_floats(const winograd_plan *plan)
+{
+    return (size_t)plan->form.taps * (size_t)plan->form.taps * staged_tap_floats(plan);
+}
+
+typedef struct transform_job {
+    const winograd_plan *plan;
+    const kernel_table *kernels;
+    const float *filter;
+    float *transformed;
+} transform_job;
+
+static void transform_task(void *argument, size_t task, int thread)
+{
+    (void)thread;
+    const transform_job *job = argument;
+    piece part = piece_of(job->plan, &job->plan->filter, task, job->transformed);
+    job->kernels->winograd.filter(&part.filters, job->filter + part.at);
+}
+
+void winograd_transform_filter(const winograd_plan *plan, const kernel_table *kernels,
+                               const float *filter, float *transformed, pool *workers)
+{
+    transform_job job = {.plan = plan, .kernels = kernels, .filter = filter};
+    job.transformed = transformed;
+    pool_run(workers, transform_task, &job, piece_count(&plan->filter));
+}
+
+static void transpose_task(void *argument, size_t task, int thread)
+{
+    const op_call *call = argument;
+    const winograd_plan *plan = call->state;
+    const kernel_table *kernels = call->site->compute.kernels;
+    piece part = piece_of(plan, &plan->transposed, task, call->scratch);
+    winograd_filters *filters = &part.filters;
+    size_t out = plan->sizes.out_channels;
+    const float *filter = (const float *)call->inputs[1] + part.column * out + part.row;
+    float *staged =
+        (float *)call->scratch + plan->staging_at + (size_t)thread * plan->staging_floats;
+    for (size_t tap = 0; tap < (size_t)plan->form.taps * (size_t)plan->form.taps; tap++)
+        kernels->transpose(filter + tap * filters->tap_stride, out, filters->columns, filters->rows,
+                           staged + tap * staged_tap_floats(plan), filters->value_row);
+    filters->tap_stride = staged_tap_floats(plan);
+    filters->filter_row = filters->value_row;
+    kernels->winograd.filter(filters, staged);
+}
+
+void winograd_transpose_filter(const op_call *call)
+{
+    const winograd_plan *plan = call->state;
+    pool_run(call->workers, transpose_task, (void *)call, piece_count(&plan->transposed));
+}
+
+static void gradient_task(void *argument, size_t task, int thread)
+{
+    (void)thread;
+    const op_call *call = argument;
+    const winograd_plan *plan = call->state;
+    const kernel_table *kernels = call->site->compute.kernels;
+    piece part = piece_of(plan, &plan->filter, task, (float *)call->scratch + plan->sums_at);
+    const winograd_filters *filters = &part.filters;
+    for (size_t position = 0; position < plan->positions; position++) {
+        float *sum = filters->values + position * filters->position_stride;
+        for (size_t other = 1; other < plan->parts; other++)
+            kernels->add(sum, sum + other * plan->sum_floats, sum,
+                         filters->rows * filters->value_row, NO_LIMITS);
+    }
+    kernels->winograd.filter_adjoint(filters, call->input_gradients[1] + part.at);
+}
+
+void winograd_finish_gradient(const op_call *call)
+{
+    const winograd_plan *plan = call->state;
+    pool_run(call->workers, gradient_task, (void *)call, piece_count(&plan->filter));
+}
