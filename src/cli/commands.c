@@ -2,6 +2,8 @@
 #include "cli/commands.h"
 
 const command *const commands[] = {
+    &train_command,
+
     &nets_command,
     NULL,
 };

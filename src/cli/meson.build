@@ -14,8 +14,9 @@ cli_sources = files(
   'main.c',
   'manual.c',
   'model_flags.c',
+  'nets.c',
   'predict.c',
   'run.c',
-  'nets.c',
   'terminal.c',
+  'train.c',
 )

@@ -1,0 +1,15 @@
+full_sources += files(
+  'budget.c',
+  'chart.c',
+  'checkpoint.c',
+  'evaluate.c',
+  'loss.c',
+  'recipe.c',
+  'rehearsal.c',
+  'report.c',
+  'schedule.c',
+  'settings.c',
+  'setup.c',
+  'train.c',
+  'trainer.c',
+)

@@ -1,1 +1,2 @@
 suites += {'graph': files('test_graph.c')}
+suites += {'net': files('test_net.c')}

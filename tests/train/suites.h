@@ -1,0 +1,11 @@
+/* The files of the training tests. */
+#ifndef TESTS_TRAIN_SUITES_H
+#define TESTS_TRAIN_SUITES_H
+
+#include "tests/support/support.h"
+
+void add_loss_tests(TCase *cases);
+void add_settings_tests(TCase *cases);
+void add_run_tests(TCase *cases);
+
+#endif

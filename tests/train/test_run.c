@@ -1,0 +1,261 @@
+/* Whole runs on small made-up pictures: learning, cancelling, resuming and stopping early. */
+#include "base/path.h"
+#include "base/size.h"
+#include "formats/cnn/cnn_file.h"
+#include "graph/net.h"
+#include "tests/train/suites.h"
+#include "train/rehearsal.h"
+#include "train/train.h"
+
+enum {
+    SIDE = 8,
+    CLASSES = 3,
+    TRAIN_COUNT = 70,
+    TEST_COUNT = 30,
+    MOST_EPOCHS = 64,
+};
+
+static const char NET[] = "conv 3x3 8 bn\nresidual\nconv 3x3 8 bn\nend\npool\n"
+                          "dense 16\ndropout 0.2\ndense classes\n";
+
+/* A job, and what its observer saw. */
+typedef struct trial {
+    train_job job;
+    dataset_arrays arrays;
+    observer watcher;
+    int calls, cancel_at;
+    char warning[512];
+    epoch_result epochs[MOST_EPOCHS];
+    train_outcome outcome;
+} trial;
+
+static bool on_progress(void *user, const char *task, uint64_t done, uint64_t total,
+                        const char *unit)
+{
+    (void)done, (void)total, (void)unit;
+    trial *test = user;
+    return strcmp(task, "training") != 0 || ++test->calls != test->cancel_at;
+}
+
+static void on_notice(void *user, notice_level level, const char *message)
+{
+    trial *test = user;
+    if (level == NOTICE_WARNING)
+        snprintf(test->warning, sizeof test->warning, "%s", message);
+}
+
+static bool on_epoch(void *user, const epoch_result *result)
+{
+    ((trial *)user)->epochs[result->epoch - 1] = *result;
+    return true;
+}
+
+/* Noise, with a stripe whose place tells the class unless `signal` is 0. */
+static void make_part(dataset_arrays *arrays, dataset_part part, uint32_t count, int signal)
+{
+    uint8_t *pixels = test_memory(count, (size_t)SIDE * SIDE);
+    int32_t *labels = test_memory(count, sizeof *labels);
+    rng stream = rng_keyed(0, RANDOM_TRIAL, part, 0);
+    for (uint32_t i = 0; i < count * SIDE * SIDE; i++) {
+        uint32_t sample = i / (SIDE * SIDE), row = i / SIDE % SIDE;
+        labels[sample] = (int32_t)(sample % CLASSES);
+        pixels[i] = (uint8_t)(rng_below(&stream, 128) + (row / 3 == sample % CLASSES ? signal : 0));
+    }
+    arrays->parts[part].count = count;
+    arrays->parts[part].pixels = pixels;
+    arrays->parts[part].labels = labels;
+}
+
+static trial *new_trial(const char *out, int signal)
+{
+    trial *test = test_memory(1, sizeof *test);
+    test->arrays = (dataset_arrays){SIDE, SIDE, 1, CLASSES};
+    make_part(&test->arrays, PART_TRAIN, TRAIN_COUNT, signal);
+    make_part(&test->arrays, PART_TEST, TEST_COUNT, signal);
+    test->watcher = (observer){on_progress, on_notice, test};
+    test->job = (train_job){.arrays = &test->arrays,
+                            .net_text = NET,
+                            .settings = SETTINGS_UNSET,
+                            .out = out ? test_path(out) : NULL,
+                            .checkpoint_every = 1,
+                            .watcher = &test->watcher,
+                            .epoch_done = on_epoch,
+                            .user = test};
+    test->job.settings.epochs = 3;
+    test->job.settings.batch = 16;
+    ASSERT_OK(compute_select(&test->job.compute, NULL, NULL, 2, &test_error));
+    return test;
+}
+
+static bool run_trial(trial *test)
+{
+    graph *model = train(&test->job, &test->outcome, &test_error);
+    bool trained = model != NULL;
+    graph_free(model);
+    return trained;
+}
+
+static bool same_model(const trial *a, const trial *b)
+{
+    mapped_file left, right;
+    ASSERT_OK(file_map(a->job.out, &left, &test_error));
+    ASSERT_OK(file_map(b->job.out, &right, &test_error));
+    bool same = left.contents.size == right.contents.size &&
+                memcmp(left.contents.data, right.contents.data, left.contents.size) == 0;
+    file_unmap(&left);
+    file_unmap(&right);
+    return same;
+}
+
+START_TEST(each_optimiser_learns)
+{
+    trial *test = new_trial(NULL, 100);
+    test->job.settings.method = _i;
+    test->job.settings.standardise = _i;
+    test->job.settings.epochs = 12;
+    ASSERT_OK(run_trial(test));
+    ck_assert_double_ge(test->outcome.test.accuracy, 0.9);
+    ck_assert_double_lt(test->epochs[11].train.loss, test->epochs[0].train.loss / 2);
+}
+END_TEST
+
+static trial *elaborate_trial(const char *out, int method)
+{
+    trial *test = new_trial(out, 100);
+    train_settings *settings = &test->job.settings;
+    settings->method = method;
+    settings->average = 0.9;
+    settings->patience = 5;
+    settings->shift = 1;
+    settings->brightness = 0.1;
+    settings->standardise = STANDARDISE_DATASET;
+    return test;
+}
+
+START_TEST(a_run_cancelled_anywhere_resumes_to_the_same_bits)
+{
+    int method = _i ? METHOD_SGD : METHOD_ADAMW;
+    trial *whole = elaborate_trial("whole.cnn", method);
+    ASSERT_OK(run_trial(whole));
+    /* The last call only says that the work is done. */
+    for (int at = 1; at < whole->calls; at++) {
+        trial *broken = elaborate_trial("broken.cnn", method);
+        broken->cancel_at = at;
+        remove(broken->job.out);
+        ASSERT_FAILS(run_trial(broken), "--resume");
+        ck_assert(test_error.status == CNN_ERROR_CANCELLED && !path_is_file(broken->job.out));
+
+        broken->job.resume = true;
+        broken->job.net_text = NULL;
+        broken->job.settings = (train_settings)SETTINGS_UNSET;
+        ASSERT_OK(run_trial(broken));
+        ck_assert_msg(same_model(whole, broken), "cancelled at call %d", at);
+        ck_assert_double_eq(broken->epochs[2].train.loss, whole->epochs[2].train.loss);
+        ck_assert_str_eq(broken->warning, "");
+    }
+}
+END_TEST
+
+START_TEST(resuming_says_what_has_changed)
+{
+    trial *test = new_trial("model.cnn", 100);
+    test->job.resume = true;
+    ASSERT_OK(run_trial(test));
+    ck_assert_ptr_nonnull(strstr(test->warning, "starts afresh"));
+
+    test->job.settings.epochs = 4;
+    ASSERT_OK(run_trial(test));
+    ck_assert_ptr_nonnull(strstr(test->warning, "--epochs has changed from 3 to 4"));
+    ck_assert_int_eq(test->outcome.epochs, 4);
+
+    make_part(&test->arrays, PART_TRAIN, TRAIN_COUNT, 90);
+    ASSERT_OK(run_trial(test));
+    ck_assert_ptr_nonnull(strstr(test->warning, "the data has changed"));
+
+    test->arrays.label_names = (const char *const[]){"a", "b", "c"};
+    ASSERT_FAILS(run_trial(test), "other classes");
+    test->job.settings.has_seed = true;
+    test->job.settings.seed = 5;
+    ASSERT_FAILS(run_trial(test), "--seed has changed from 0 to 5");
+    test->job.net_text = "dense classes";
+    ASSERT_FAILS(run_trial(test), "--net has changed");
+}
+END_TEST
+
+START_TEST(a_checkpoint_with_a_short_or_newer_record_is_refused)
+{
+    trial *test = new_trial("model.cnn", 100);
+    ASSERT_OK(run_trial(test));
+    const char *path = test_path("model.ckpt");
+    graph *model = cnn_file_read(path, &test_error);
+    cnn_section record = {"trun"};
+    ASSERT_OK(model && cnn_file_section(model, record.tag, &record.contents));
+    test->job.resume = true;
+
+    ASSERT_OK(cnn_file_write(path, model, NULL, 0, &test_error));
+    ASSERT_FAILS(run_trial(test), "not a checkpoint");
+    ASSERT_OK(cnn_file_write(path, model, &record, 1, &test_error));
+    ASSERT_FAILS(run_trial(test), "'mom1' does not fit");
+    while (record.contents.size > 40) {
+        record.contents.size -= 37;
+        ASSERT_OK(cnn_file_write(path, model, &record, 1, &test_error));
+        ASSERT_FAILS(run_trial(test), "damaged");
+    }
+    record.contents = (bytes){(const uint8_t *)&(uint32_t){2}, sizeof(uint32_t)};
+    ASSERT_OK(cnn_file_write(path, model, &record, 1, &test_error));
+    ASSERT_FAILS(run_trial(test), "version 2");
+    graph_free(model);
+}
+END_TEST
+
+START_TEST(early_stopping_keeps_the_best_epoch_by_validation_loss)
+{
+    /* Pure noise can only be learnt by heart, which soon raises the validation loss. */
+    trial *test = new_trial(NULL, 0);
+    test->job.settings.epochs = MOST_EPOCHS;
+    test->job.settings.patience = 3;
+    test->job.settings.validation = 0.3;
+    ASSERT_OK(run_trial(test));
+    ck_assert_int_eq(test->outcome.epochs, test->outcome.best_epoch + 3);
+    const epoch_result *best = &test->epochs[test->outcome.best_epoch - 1];
+    for (int i = 0; i < test->outcome.epochs; i++)
+        ck_assert_double_ge(test->epochs[i].validation.loss, best->validation.loss);
+    ck_assert_double_eq(test->outcome.test.loss, best->test.loss);
+}
+END_TEST
+
+START_TEST(averaging_changes_the_model_and_not_the_training)
+{
+    trial *plain = new_trial("plain.cnn", 100), *averaged = new_trial("averaged.cnn", 100);
+    averaged->job.settings.average = 0.99;
+    ASSERT_OK(run_trial(plain) && run_trial(averaged));
+    ck_assert_double_eq(plain->epochs[2].train.loss, averaged->epochs[2].train.loss);
+    ck_assert(!same_model(plain, averaged));
+    ck_assert_double_lt(averaged->epochs[2].test.loss, averaged->epochs[0].test.loss);
+}
+END_TEST
+
+START_TEST(a_rehearsal_trains_through_many_epochs)
+{
+    compute machine;
+    ASSERT_OK(compute_select(&machine, NULL, NULL, 1, &test_error));
+    rehearsal *practice = rehearsal_new("linear", 1000, &machine, NULL, &test_error);
+    ASSERT_OK(practice);
+    for (int step = 0; step < 15; step++)
+        ASSERT_OK(rehearsal_step(practice, &test_error));
+    ck_assert_int_gt(learner_step_count(rehearsal_learner(practice)), 0);
+    rehearsal_free(practice);
+    ASSERT_FAILS(rehearsal_new("linear", 0, &machine, NULL, &test_error), "--batch");
+}
+END_TEST
+
+void add_run_tests(TCase *cases)
+{
+    tcase_add_loop_test(cases, each_optimiser_learns, METHOD_ADAM, METHOD_SGD + 1);
+    tcase_add_loop_test(cases, a_run_cancelled_anywhere_resumes_to_the_same_bits, 0, 2);
+    tcase_add_test(cases, resuming_says_what_has_changed);
+    tcase_add_test(cases, a_checkpoint_with_a_short_or_newer_record_is_refused);
+    tcase_add_test(cases, early_stopping_keeps_the_best_epoch_by_validation_loss);
+    tcase_add_test(cases, averaging_changes_the_model_and_not_the_training);
+    tcase_add_test(cases, a_rehearsal_trains_through_many_epochs);
+}
