@@ -24,7 +24,11 @@ foreach folder : [
   subdir(folder)
 endforeach
 
-support = static_library('support', 'support/support.c', dependencies: [engine_dependency, check])
+support = static_library('support', 'support/support.c', 'support/rig.c', backend_sources,
+  c_args: backend_flags,
+  objects: backend_objects,
+  dependencies: [engine_dependency, check],
+)
 foreach name, sources : suites
   test(name,
     executable('test_' + name, sources, link_with: support, dependencies: [engine_dependency, check]),

@@ -1,0 +1,3 @@
+backend_sources = files('backends.c')
+backend_flags = []
+backend_objects = []

@@ -74,6 +74,7 @@ static void set_up(void)
     snprintf(test_folder, sizeof test_folder, "%s/XXXXXX", run_folder);
     ck_assert_ptr_nonnull(mkdtemp(test_folder));
     setenv("XDG_CACHE_HOME", test_path(".cache"), 1);
+    setenv("CNN_DATA_MIRROR", "none", 1); /* no test may reach the real mirrors */
 }
 
 static void tear_down(void)

@@ -1,0 +1,1 @@
+suites += {'layers': files('exact.c', 'test_layers.c')}
