@@ -1,0 +1,1 @@
+suites += {'safetensors': files('test_safetensors.c')}
