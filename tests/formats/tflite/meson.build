@@ -1,0 +1,1 @@
+suites += {'tflite': files('test_tflite.c')}
