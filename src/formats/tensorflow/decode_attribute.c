@@ -78,16 +78,6 @@ static void *decode_numbers(proto_numbers numbers, size_t size, size_t *count, r
     return items;
 }
 
-static size_t count_fields(bytes message, uint32_t number)
-{
-    cursor in = {message};
-    proto_field field;
-    size_t count = 0;
-    while (proto_next(&in, &field))
-        count += field.number == number;
-    return count;
-}
-
 static bool decode_value_list(bytes message, listing_value *value, region *memory, cnn_error *error)
 {
     value_list field = value_list_of(value->type);
@@ -100,7 +90,7 @@ static bool decode_value_list(bytes message, listing_value *value, region *memor
         /* One packed run of fixed-width numbers is the array already. */
         value->data = proto_find(message, field.number).data;
         if (value->data.size > 0 && value->data.size % size == 0 &&
-            count_fields(message, field.number) == 1)
+            proto_count(message, field.number) == 1)
             return true;
     }
     size_t count;
@@ -130,7 +120,7 @@ static bool decode_texts(bytes message, listing_attribute *attribute, region *me
                          cnn_error *error)
 {
     const char **texts =
-        (const char **)region_new(memory, count_fields(message, ATTR_TEXT), sizeof *texts, error);
+        (const char **)region_new(memory, proto_count(message, ATTR_TEXT), sizeof *texts, error);
     if (!texts)
         return false;
     attribute->texts = texts;
@@ -149,7 +139,7 @@ static bool decode_texts(bytes message, listing_attribute *attribute, region *me
 static bool decode_shapes(bytes message, listing_attribute *attribute, region *memory,
                           cnn_error *error)
 {
-    shape *shapes = region_new(memory, count_fields(message, ATTR_SHAPE), sizeof *shapes, error);
+    shape *shapes = region_new(memory, proto_count(message, ATTR_SHAPE), sizeof *shapes, error);
     if (!shapes)
         return false;
     attribute->shapes = shapes;

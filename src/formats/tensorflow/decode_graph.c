@@ -88,9 +88,8 @@ static bool note_extra(listing *list, const proto_field *field, cnn_error *error
     if (field->number != GRAPH_DEF_LIBRARY)
         return true;
     cursor in = {field->data};
-    proto_field function;
-    while (proto_next(&in, &function))
-        list->function_count += function.number == LIBRARY_FUNCTION;
+    for (bytes function; proto_next_of(&in, LIBRARY_FUNCTION, &function);)
+        list->function_count++;
     return !in.failed || FAIL(error, CNN_ERROR_INVALID, "the graph's functions are damaged");
 }
 

@@ -54,6 +54,27 @@ bool proto_next(cursor *in, proto_field *field)
     return !in->failed;
 }
 
+bool proto_next_of(cursor *in, uint32_t number, bytes *value)
+{
+    proto_field field;
+    while (proto_next(in, &field)) {
+        if (field.number == number) {
+            *value = field.data;
+            return true;
+        }
+    }
+    return false;
+}
+
+size_t proto_count(bytes message, uint32_t number)
+{
+    cursor in = {message};
+    size_t count = 0;
+    for (bytes value; proto_next_of(&in, number, &value);)
+        count++;
+    return count;
+}
+
 proto_field proto_find(bytes message, uint32_t number)
 {
     cursor in = {message};

@@ -24,6 +24,11 @@ uint64_t proto_read_varint(cursor *in);
 /* Reads the next field. False at the end of the message, and at damage, which sets in->failed. */
 bool proto_next(cursor *in, proto_field *field);
 
+/* The same, skipping to the next text or message with this number. */
+bool proto_next_of(cursor *in, uint32_t number, bytes *value);
+
+size_t proto_count(bytes message, uint32_t number);
+
 /* The last field with this number, which is the one that counts, or zeros if there is none. */
 proto_field proto_find(bytes message, uint32_t number);
 

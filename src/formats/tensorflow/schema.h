@@ -96,6 +96,10 @@ enum tensor_proto_field {
     TENSOR_UINT64S = 17,
 };
 
+enum checkpoint_state_field {
+    CHECKPOINT_STATE_PATH = 1,
+};
+
 enum bundle_field {
     BUNDLE_HEADER_SHARDS = 1,
     BUNDLE_HEADER_BIG_ENDIAN = 2,

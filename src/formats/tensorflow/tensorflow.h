@@ -9,7 +9,7 @@
 
 /* The linked listing of a model in one of TensorFlow's four formats. A .pb or .pbtxt is listed as
  * it is. A SavedModel or checkpoint is listed as if frozen: its variables are constants, its
- * functions are inlined, and its inputs and outputs are marked. */
+ * functions are inlined, and the inputs and outputs of its signature are marked. */
 listing *tensorflow_list(const char *path, model_format format, cnn_error *error);
 
 /* The same for a one-file model in memory, which must outlive the listing. */
@@ -21,9 +21,14 @@ listing *tensorflow_list_bytes(bytes contents, model_format format, cnn_error *e
  * If ops are missing, the status is CNN_ERROR_UNSUPPORTED and the message names them all. */
 graph *tensorflow_import(listing *list, const load_options *options, cnn_error *error);
 
-/* tensorflow_list, then tensorflow_import. */
-graph *tensorflow_load(const char *path, model_format format, const load_options *options,
-                       cnn_error *error);
+/* A flag such as Keras's learning phase is decided when importing, whatever is fed later. The graph
+ * then has a property of this prefix and the flag's name, whose value is "0" or "1". */
+#define TENSORFLOW_ASSUMED_PREFIX "assumed:"
+
+/* If the listing of the .pb or .pbtxt at `path` has variables and a checkpoint lies beside it, as
+ * after training, gives them its values. */
+bool tensorflow_restore_beside(listing *list, const char *path, const observer *watcher,
+                               cnn_error *error);
 
 /* Whether the importer has a translation for this op. */
 bool tensorflow_knows_op(const char *op);

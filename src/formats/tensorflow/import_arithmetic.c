@@ -1,0 +1,245 @@
+/* Translates element-wise ops, activations and reductions. */
+#include "formats/tensorflow/importer.h"
+
+#include <math.h>
+
+#define SELU_ALPHA 1.6732632423543772F
+#define SELU_SCALE 1.0507009873554805F
+#define DEFAULT_LEAK 0.2F
+
+enum {
+    MAX_EXPONENT = 8
+};
+
+/* An op that is one of ours under another name. */
+static int convert_directly(importer *reader, const imported_node *from, int port)
+{
+    (void)port;
+    int x = operand(reader, from, 0);
+    return from->how->inputs == 1
+               ? emit_unary(reader, from->how->kind, x)
+               : emit_binary(reader, from->how->kind, x, operand(reader, from, 1));
+}
+
+static int convert_leaky_relu(importer *reader, const imported_node *from, int port)
+{
+    (void)port;
+    attributes settings = {.alpha = listing_attribute_real(from->node, "alpha", DEFAULT_LEAK)};
+    return emit(reader, OP_LEAKY_RELU, (int[]){operand(reader, from, 0)}, 1, &settings);
+}
+
+static int convert_selu(importer *reader, const imported_node *from, int port)
+{
+    (void)port;
+    int elu = emit_unary(reader, OP_ELU, operand(reader, from, 0));
+    int x = emit(reader, OP_LEAKY_RELU, &elu, 1, &(attributes){.alpha = SELU_ALPHA});
+    return emit_with_real(reader, OP_MULTIPLY, x, SELU_SCALE);
+}
+
+/* relu(x) + log(1 + exp(-|x|)), which cannot overflow. */
+static int convert_softplus(importer *reader, const imported_node *from, int port)
+{
+    (void)port;
+    int x = operand(reader, from, 0);
+    int tail =
+        emit_unary(reader, OP_EXP, emit_unary(reader, OP_NEGATE, emit_unary(reader, OP_ABS, x)));
+    tail = emit_unary(reader, OP_LOG, emit_with_real(reader, OP_ADD, tail, 1));
+    return emit_binary(reader, OP_ADD, emit_unary(reader, OP_RELU, x), tail);
+}
+
+static int convert_softsign(importer *reader, const imported_node *from, int port)
+{
+    (void)port;
+    int x = operand(reader, from, 0);
+    return emit_binary(reader, OP_DIVIDE, x,
+                       emit_with_real(reader, OP_ADD, emit_unary(reader, OP_ABS, x), 1));
+}
+
+static int convert_log_softmax(importer *reader, const imported_node *from, int port)
+{
+    (void)port;
+    const attributes keep = {.keep_dims = 1};
+    int x = operand(reader, from, 0), last = emit_integers(reader, (int32_t[]){-1}, 1);
+    x = emit_binary(reader, OP_SUBTRACT, x,
+                    emit(reader, OP_REDUCE_MAX, (int[]){x, last}, 2, &keep));
+    int sum = emit(reader, OP_SUM, (int[]){emit_unary(reader, OP_EXP, x), last}, 2, &keep);
+    return emit_binary(reader, OP_SUBTRACT, x, emit_unary(reader, OP_LOG, sum));
+}
+
+static int reciprocal(importer *reader, int x)
+{
+    return emit_binary(reader, OP_DIVIDE, emit_scalar(reader, DTYPE_F32, 1), x);
+}
+
+static int convert_reciprocal(importer *reader, const imported_node *from, int port)
+{
+    (void)port;
+    return reciprocal(reader, operand(reader, from, 0));
+}
+
+static int convert_power(importer *reader, const imported_node *from, int port)
+{
+    (void)port;
+    double exponent;
+    if (!constant_values(reader, operand(reader, from, 1), &exponent, 1, "the exponent"))
+        return NO_TENSOR;
+    int x = operand(reader, from, 0), power = x;
+    if (exponent != floor(exponent)) {
+        power = emit_with_real(reader, OP_MULTIPLY, emit_unary(reader, OP_LOG, x), (float)exponent);
+        return emit_unary(reader, OP_EXP, power);
+    }
+    if (exponent == 0 || fabs(exponent) > MAX_EXPONENT)
+        return emit_refusal(reader, "the exponent %g is not supported", exponent);
+    for (int i = 1; i < (int)fabs(exponent); i++)
+        power = emit_binary(reader, OP_MULTIPLY, power, x);
+    return exponent < 0 ? reciprocal(reader, power) : power;
+}
+
+static int convert_sum_of_all(importer *reader, const imported_node *from, int port)
+{
+    (void)port;
+    int sum = operand(reader, from, 0);
+    for (int i = 1; i < from->input_count; i++)
+        sum = emit_binary(reader, OP_ADD, sum, operand(reader, from, i));
+    return sum;
+}
+
+static int convert_clip(importer *reader, const imported_node *from, int port)
+{
+    (void)port;
+    int x = emit_binary(reader, OP_MINIMUM, operand(reader, from, 0), operand(reader, from, 2));
+    return emit_binary(reader, OP_MAXIMUM, x, operand(reader, from, 1));
+}
+
+/* Our integer division truncates, which is the same for the sizes that graphs divide. */
+static int convert_floor_division(importer *reader, const imported_node *from, int port)
+{
+    int quotient = convert_directly(reader, from, port);
+    return listing_type_is_float(listing_attribute_type(from->node, "T"))
+               ? emit_unary(reader, OP_FLOOR, quotient)
+               : quotient;
+}
+
+/* ZerosLike and OnesLike. Clamping first keeps an infinite x from giving NaN. */
+static int convert_like(importer *reader, const imported_node *from, int port)
+{
+    (void)port;
+    dtype type;
+    if (!type_attribute(reader, from, "T", DTYPE_F32, &type))
+        return NO_TENSOR;
+    int value = emit_scalar(reader, type, op_is(from->node, "OnesLike"));
+    return emit_binary(reader, OP_MINIMUM,
+                       emit_binary(reader, OP_MAXIMUM, operand(reader, from, 0), value), value);
+}
+
+/* Rounds to the levels of training-time quantisation, whose range is moved to make zero exact. */
+static int convert_fake_quantisation(importer *reader, const imported_node *from, int port)
+{
+    (void)port;
+    double low = listing_attribute_real(from->node, "min", -6);
+    double high = listing_attribute_real(from->node, "max", 6);
+    if (from->how->inputs > 1 &&
+        (!constant_values(reader, operand(reader, from, 1), &low, 1, "the range's minimum") ||
+         !constant_values(reader, operand(reader, from, 2), &high, 1, "the range's maximum")))
+        return NO_TENSOR;
+    float steps = ldexpf(1, integer_attribute(from, "num_bits", 8)) - 1 -
+                  (float)integer_attribute(from, "narrow_range", 0);
+    float scale = ((float)high - (float)low) / steps;
+    if (!(scale > 0))
+        return emit_refusal(reader, "the range is empty");
+    float first = -fminf(fmaxf(roundf((float)-low / scale), 0), steps) * scale;
+    int x = emit_with_real(reader, OP_MAXIMUM, operand(reader, from, 0), first);
+    x = emit_with_real(reader, OP_MINIMUM, x, first + steps * scale);
+    x = emit_with_real(reader, OP_MULTIPLY, emit_with_real(reader, OP_SUBTRACT, x, first),
+                       1 / scale);
+    x = emit_unary(reader, OP_FLOOR, emit_with_real(reader, OP_ADD, x, 0.5F));
+    return emit_with_real(reader, OP_ADD, emit_with_real(reader, OP_MULTIPLY, x, scale), first);
+}
+
+static int convert_cast(importer *reader, const imported_node *from, int port)
+{
+    (void)port;
+    dtype type;
+    return type_attribute(reader, from, "DstT", DTYPE_F32, &type)
+               ? emit_cast(reader, operand(reader, from, 0), type)
+               : NO_TENSOR;
+}
+
+/* The least of x is the negative of the greatest of -x. */
+static int negated_if(importer *reader, bool negate, int x)
+{
+    return negate ? emit_unary(reader, OP_NEGATE, x) : x;
+}
+
+static int convert_reduction(importer *reader, const imported_node *from, int port)
+{
+    (void)port;
+    bool least = op_is(from->node, "Min");
+    int inputs[] = {negated_if(reader, least, operand(reader, from, 0)), operand(reader, from, 1)};
+    attributes settings = {.keep_dims = integer_attribute(from, "keep_dims", 0)};
+    return negated_if(reader, least, emit(reader, from->how->kind, inputs, 2, &settings));
+}
+
+static int convert_arg_max(importer *reader, const imported_node *from, int port)
+{
+    (void)port;
+    attributes settings = {0};
+    dtype type;
+    if (!constant_integers(reader, operand(reader, from, 1), &settings.axis, 1, "the axis") ||
+        !type_attribute(reader, from, "output_type", DTYPE_I64, &type))
+        return NO_TENSOR;
+    settings.type = type;
+    int x = negated_if(reader, op_is(from->node, "ArgMin"), operand(reader, from, 0));
+    return emit(reader, OP_ARG_MAX, &x, 1, &settings);
+}
+
+const translation arithmetic_translations[] = {
+    {"Relu", convert_directly, 1, OP_RELU},
+    {"Relu6", convert_directly, 1, OP_RELU6},
+    {"Elu", convert_directly, 1, OP_ELU},
+    {"Sigmoid", convert_directly, 1, OP_SIGMOID},
+    {"Tanh", convert_directly, 1, OP_TANH},
+    {"Softmax", convert_directly, 1, OP_SOFTMAX},
+    {"Neg", convert_directly, 1, OP_NEGATE},
+    {"Abs", convert_directly, 1, OP_ABS},
+    {"Square", convert_directly, 1, OP_SQUARE},
+    {"Sqrt", convert_directly, 1, OP_SQRT},
+    {"Rsqrt", convert_directly, 1, OP_RSQRT},
+    {"Exp", convert_directly, 1, OP_EXP},
+    {"Log", convert_directly, 1, OP_LOG},
+    {"Floor", convert_directly, 1, OP_FLOOR},
+    {"Add", convert_directly, 2, OP_ADD},
+    {"AddV2", convert_directly, 2, OP_ADD},
+    {"Sub", convert_directly, 2, OP_SUBTRACT},
+    {"Mul", convert_directly, 2, OP_MULTIPLY},
+    {"RealDiv", convert_directly, 2, OP_DIVIDE},
+    {"Div", convert_directly, 2, OP_DIVIDE},
+    {"Maximum", convert_directly, 2, OP_MAXIMUM},
+    {"Minimum", convert_directly, 2, OP_MINIMUM},
+    {"SquaredDifference", convert_directly, 2, OP_SQUARED_DIFFERENCE},
+    {"FloorDiv", convert_floor_division, 2, OP_DIVIDE},
+    {"LeakyRelu", convert_leaky_relu, 1},
+    {"Selu", convert_selu, 1},
+    {"Softplus", convert_softplus, 1},
+    {"Softsign", convert_softsign, 1},
+    {"LogSoftmax", convert_log_softmax, 1},
+    {"Reciprocal", convert_reciprocal, 1},
+    {"Inv", convert_reciprocal, 1},
+    {"Pow", convert_power, 2},
+    {"AddN", convert_sum_of_all, 1},
+    {"ClipByValue", convert_clip, 3},
+    {"ZerosLike", convert_like, 1},
+    {"OnesLike", convert_like, 1},
+    {"FakeQuantWithMinMaxArgs", convert_fake_quantisation, 1},
+    {"FakeQuantWithMinMaxVars", convert_fake_quantisation, 3},
+    {"Dequantize", convert_dequantize, 3},
+    {"Cast", convert_cast, 1},
+    {"Mean", convert_reduction, 2, OP_MEAN},
+    {"Sum", convert_reduction, 2, OP_SUM},
+    {"Prod", convert_reduction, 2, OP_PRODUCT},
+    {"Max", convert_reduction, 2, OP_REDUCE_MAX},
+    {"Min", convert_reduction, 2, OP_REDUCE_MAX},
+    {"ArgMax", convert_arg_max, 2},
+    {"ArgMin", convert_arg_max, 2},
+    {0},
+};

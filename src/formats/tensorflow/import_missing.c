@@ -1,0 +1,108 @@
+/* Says why a graph cannot be imported, in one message that names everything that is missing. */
+#include "formats/tensorflow/importer.h"
+
+#include "formats/tensorflow/variables.h"
+
+static bool is_missing(const imported_node *item)
+{
+    return item->needed && !item->how;
+}
+
+static bool check_links(const importer *reader, const imported_node *item)
+{
+    const listing_node *original = item->node;
+    for (int i = 0; i < original->input_count; i++)
+        if (original->inputs[i].tensor == NO_TENSOR)
+            return FAIL(
+                reader->error, CNN_ERROR_INVALID,
+                "node '%s' reads '%s', which is not in the graph; the file may be truncated",
+                original->name, original->inputs[i].name);
+    if (item->dead)
+        return FAIL(reader->error, CNN_ERROR_UNSUPPORTED,
+                    "node '%s' is on a branch that inference does not take", original->name);
+    if (item->how && item->input_count < item->how->inputs)
+        return FAIL(reader->error, CNN_ERROR_INVALID, "node '%s' (%s) has %d inputs but needs %d",
+                    original->name, original->op, item->input_count, item->how->inputs);
+    return true;
+}
+
+static bool check_frozen(const importer *reader)
+{
+    int count = 0;
+    const char *example = NULL;
+    for (int i = 0; i < reader->list->node_count; i++)
+        if (is_missing(&reader->nodes[i]) && is_variable(reader->nodes[i].node) && count++ == 0)
+            example = reader->nodes[i].node->name;
+    return count == 0 ||
+           FAIL(reader->error, CNN_ERROR_INVALID,
+                "the graph still has %d variable%s without a value, such as '%s'; give the "
+                "checkpoint or SavedModel that holds them: cnn export CHECKPOINT --out frozen.pb",
+                count, count == 1 ? "" : "s", example);
+}
+
+/* Appends the name to the list in `text` unless it is in `seen`. */
+static bool list_once(name_map *seen, const char *name, cnn_error *text, cnn_error *error)
+{
+    if (name_map_find(seen, name, strlen(name)) >= 0)
+        return true;
+    error_append(text, "%s%s", seen->count > 0 ? ", " : "", name);
+    return name_map_put(seen, name, 0, error);
+}
+
+/* Sparse features, tables and hashing occur only in columns that are not numeric. */
+static bool check_columns(importer *reader, name_map *seen)
+{
+    cnn_error names = {0};
+    for (int i = 0; i < reader->list->node_count; i++) {
+        const imported_node *item = &reader->nodes[i];
+        bytes column = is_missing(item) ? column_of_node(item->node) : (bytes){0};
+        if (column.size == 0)
+            continue;
+        const char *name = region_format(&reader->scratch, reader->error, "'%.*s'",
+                                         (int)column.size, (const char *)column.data);
+        if (!name || !list_once(seen, name, &names, reader->error))
+            return false;
+    }
+    return seen->count == 0 ||
+           FAIL(reader->error, CNN_ERROR_UNSUPPORTED,
+                "only numeric feature columns are supported, and these are categorical: %s",
+                names.message);
+}
+
+static bool check_ops(importer *reader, name_map *seen)
+{
+    cnn_error names = {0};
+    const listing_node *first = NULL, *decoder = NULL;
+    for (int i = 0; i < reader->list->node_count; i++) {
+        const imported_node *item = &reader->nodes[reader->order[i]];
+        if (!is_missing(item))
+            continue;
+        first = first ? first : item->node;
+        if (op_starts(item->node, "Decode") || op_starts(item->node, "Resize"))
+            decoder = item->node;
+        if (!list_once(seen, item->node->op, &names, reader->error))
+            return false;
+    }
+    if (!first)
+        return true;
+    error_set(reader->error, CNN_ERROR_UNSUPPORTED,
+              "the model needs ops that cnn cannot run: %s (the first is node '%s'); ",
+              names.message, first->name);
+    if (decoder)
+        error_append(reader->error, "to start after the image is read, give --input '%s'",
+                     decoder->name);
+    else
+        error_append(reader->error, "--input and --output can cut them off");
+    return false;
+}
+
+bool import_check_needed(importer *reader)
+{
+    for (int i = 0; i < reader->list->node_count; i++)
+        if (reader->nodes[i].needed && !check_links(reader, &reader->nodes[i]))
+            return false;
+    name_map seen = {0};
+    bool ok = check_frozen(reader) && check_columns(reader, &seen) && check_ops(reader, &seen);
+    name_map_free(&seen);
+    return ok;
+}

@@ -1,0 +1,256 @@
+/* Finds what a graph does in inference: which way each conditional goes, where dropout can be
+ * skipped, and which convolutions are dilated. Changes only the importer's view of the nodes. */
+#include "formats/tensorflow/importer.h"
+
+enum {
+    /* The longest way from a dropout's mask back to its random numbers. */
+    MAX_MASK_DEPTH = 5
+};
+
+static void pass_on(imported_node *item, int which)
+{
+    item->inputs += which;
+    item->input_count = 1;
+    item->how = &passing_translation;
+}
+
+static bool name_has(const listing_node *item, const char *const *words)
+{
+    while (*words && !strcasestr(item->name, *words))
+        words++;
+    return *words != NULL;
+}
+
+#define NAME_HAS(item, ...) name_has(item, (const char *const[]){__VA_ARGS__, NULL})
+
+/* A flag that the caller would feed is taken to say "not training". One with a default keeps it,
+ * unless its name speaks of training. */
+static void assume_phase(importer *reader, const imported_node *item)
+{
+    int index = item->node->outputs[0];
+    bool says_inference = NAME_HAS(item->node, "test", "infer", "eval");
+    bool says_training = NAME_HAS(item->node, "train", "phase");
+    bool is_flag = reader->list->tensors[index].type == TYPE_BOOL && item->is_source;
+    if (!says_training && !is_flag)
+        return;
+    imported_tensor *flag = &reader->tensors[index];
+    flag->known = true;
+    flag->value = says_inference && !NAME_HAS(item->node, "train");
+    flag->assumption = index;
+}
+
+static bool combine_scalars(const listing_node *item, double a, double b, double *result)
+{
+    if (op_is(item, "LogicalAnd"))
+        *result = a != 0 && b != 0;
+    else if (op_is(item, "LogicalOr"))
+        *result = a != 0 || b != 0;
+    else if (OP_AMONG(item, "Equal", "NotEqual"))
+        *result = (a == b) == op_is(item, "Equal");
+    else if (OP_AMONG(item, "Less", "GreaterEqual"))
+        *result = (a < b) == op_is(item, "Less");
+    else if (OP_AMONG(item, "Greater", "LessEqual"))
+        *result = (a > b) == op_is(item, "Greater");
+    else
+        return false;
+    return true;
+}
+
+/* What output 0 is, as far as conditions need it. */
+static imported_tensor evaluate(const importer *reader, const imported_node *item)
+{
+    const listing_value *value = reader->list->tensors[item->node->outputs[0]].value;
+    imported_tensor result = {.assumption = NO_TENSOR};
+    if (value) {
+        result.known = listing_elements(&value->shape) == 1;
+        result.value = listing_value_real(value, 0);
+        return result;
+    }
+    if (item->input_count == 0 || !reader->tensors[item->inputs[0]].known)
+        return result;
+    result = reader->tensors[item->inputs[0]];
+    if (item->how == &passing_translation || OP_AMONG(item->node, "Identity", "Squeeze", "Reshape"))
+        return result;
+    if (op_is(item->node, "LogicalNot")) {
+        result.value = result.value == 0;
+    } else if (op_is(item->node, "Cast")) {
+        result.known = result.value == 0 || result.value == 1;
+    } else {
+        const imported_tensor *second = &reader->tensors[item->inputs[item->input_count - 1]];
+        result.known = item->input_count == 2 && second->known &&
+                       combine_scalars(item->node, result.value, second->value, &result.value);
+        if (result.assumption == NO_TENSOR)
+            result.assumption = second->assumption;
+    }
+    return result;
+}
+
+static void record_value(importer *reader, const imported_node *item)
+{
+    imported_tensor result = evaluate(reader, item);
+    int count = item->how == &passing_translation ? item->node->output_count : 1;
+    for (int port = 0; port < count; port++) {
+        imported_tensor *output = &reader->tensors[item->node->outputs[port]];
+        output->known = result.known && !output->fed;
+        output->value = result.value;
+        output->assumption = result.assumption;
+    }
+    if (op_starts(item->node, "Placeholder"))
+        assume_phase(reader, item);
+}
+
+/* False if the condition is not known. */
+static bool decide(importer *reader, int condition, bool *outcome)
+{
+    const imported_tensor *fact = &reader->tensors[condition];
+    if (fact->known && fact->assumption != NO_TENSOR)
+        reader->tensors[fact->assumption].decides = true;
+    *outcome = fact->value != 0;
+    return fact->known;
+}
+
+static void take_switch(importer *reader, imported_node *item)
+{
+    bool outcome;
+    if (item->input_count != 2 || !decide(reader, item->inputs[1], &outcome))
+        return;
+    for (int port = 0; port < item->node->output_count; port++)
+        reader->tensors[item->node->outputs[port]].dead = port != outcome;
+    pass_on(item, 0);
+}
+
+static void take_merge(importer *reader, imported_node *item)
+{
+    int live = 0, last = 0;
+    for (int i = 0; i < item->input_count; i++) {
+        if (!reader->tensors[item->inputs[i]].dead) {
+            live++;
+            last = i;
+        }
+    }
+    item->dead = live == 0;
+    /* Output 1 tells which input was taken, and passing on would not give that. */
+    if (live == 1 && item->node->output_count == 1)
+        pass_on(item, last);
+}
+
+static bool has_dead_input(const importer *reader, const listing_node *item)
+{
+    for (int i = 0; i < item->input_count; i++)
+        if (item->inputs[i].tensor != NO_TENSOR && reader->tensors[item->inputs[i].tensor].dead)
+            return true;
+    for (int i = 0; i < item->control_count; i++)
+        if (item->controls[i].tensor != NO_TENSOR &&
+            producer_of(reader, item->controls[i].tensor)->dead)
+            return true;
+    return false;
+}
+
+static bool is_noise(const importer *reader, int index, int depth)
+{
+    const imported_node *item = producer_of(reader, index);
+    if (op_starts(item->node, "RandomUniform") || op_starts(item->node, "StatelessRandomUniform"))
+        return true;
+    if (depth == 0 || item->input_count != 2 || !OP_AMONG(item->node, "Add", "AddV2", "Mul"))
+        return false;
+    return is_noise(reader, item->inputs[0], depth - 1) ||
+           is_noise(reader, item->inputs[1], depth - 1);
+}
+
+/* floor(keep + noise), or noise >= rate, which may be cast. */
+static bool is_dropout_mask(const importer *reader, int index)
+{
+    const imported_node *item = producer_of(reader, index);
+    if (op_is(item->node, "Cast") && item->input_count == 1)
+        item = producer_of(reader, item->inputs[0]);
+    return OP_AMONG(item->node, "Floor", "GreaterEqual") && item->input_count > 0 &&
+           is_noise(reader, item->inputs[0], MAX_MASK_DEPTH);
+}
+
+/* Dropout is (x / keep) * mask, or where(mask, x / keep, 0); the division may be a product. */
+static void skip_dropout(const importer *reader, imported_node *item, int mask, int scaled)
+{
+    imported_node *scaling = producer_of(reader, item->inputs[scaled]);
+    if (scaling->input_count == 2 && OP_AMONG(scaling->node, "RealDiv", "Div", "Mul") &&
+        reader->list->tensors[scaling->inputs[1]].shape.rank <= 0 &&
+        is_dropout_mask(reader, item->inputs[mask])) {
+        item->inputs = scaling->inputs;
+        pass_on(item, 0);
+    }
+}
+
+static void take_select(importer *reader, imported_node *item)
+{
+    bool outcome;
+    /* SelectV2 broadcasts, so only a choice between like shapes is a plain branch. */
+    const shape *first = &reader->list->tensors[item->inputs[1]].shape;
+    const shape *second = &reader->list->tensors[item->inputs[2]].shape;
+    if (shape_equal(first, second) && decide(reader, item->inputs[0], &outcome))
+        pass_on(item, outcome ? 1 : 2);
+    else
+        skip_dropout(reader, item, 0, 1);
+}
+
+static bool is_plain_convolution(const imported_node *item)
+{
+    static const int64_t ones[] = {1, 1, 1, 1};
+    const int64_t *strides = listing_attribute_integers(item->node, "strides", 4);
+    const int64_t *dilations = listing_attribute_integers(item->node, "dilations", 4);
+    return OP_AMONG(item->node, "Conv2D", "DepthwiseConv2dNative") && item->input_count == 2 &&
+           strides && memcmp(strides, ones, sizeof ones) == 0 &&
+           (!dilations || memcmp(dilations, ones, sizeof ones) == 0) &&
+           strcmp(listing_attribute_text(item->node, "padding", ""), "VALID") == 0 &&
+           strcmp(listing_attribute_text(item->node, "data_format", "NHWC"), "NHWC") == 0;
+}
+
+static bool find_dilation(importer *reader, imported_node *item)
+{
+    const imported_node *convolution = producer_of(reader, item->inputs[0]);
+    if (!is_plain_convolution(convolution))
+        return true;
+    const imported_node *spread = producer_of(reader, convolution->inputs[0]);
+    if (!op_is(spread->node, "SpaceToBatchND") || spread->input_count != 3)
+        return true;
+    int inputs[] = {spread->inputs[0], convolution->inputs[1], spread->inputs[1], spread->inputs[2],
+                    item->inputs[2]};
+    item->inputs = region_copy(&reader->scratch, inputs, sizeof inputs, reader->error);
+    item->how = &dilated_translation;
+    item->input_count = item->how->inputs;
+    return item->inputs != NULL;
+}
+
+static bool find_pattern(importer *reader, imported_node *item)
+{
+    const listing_node *original = item->node;
+    if (OP_AMONG(original, "Switch", "RefSwitch"))
+        take_switch(reader, item);
+    else if (op_is(original, "Mul") && item->input_count == 2)
+        skip_dropout(reader, item, 1, 0);
+    else if (OP_AMONG(original, "Select", "SelectV2") && item->input_count == 3)
+        take_select(reader, item);
+    else if (op_is(original, "BatchToSpaceND") && item->input_count == 3)
+        return find_dilation(reader, item);
+    else if (item->how == &passing_translation && item->input_count > 0)
+        pass_on(item, 0);
+    return true;
+}
+
+bool import_find_patterns(importer *reader)
+{
+    for (int i = 0; i < reader->list->node_count; i++) {
+        imported_node *item = &reader->nodes[reader->order[i]];
+        if (OP_AMONG(item->node, "Merge", "RefMerge"))
+            take_merge(reader, item);
+        else
+            item->dead = has_dead_input(reader, item->node);
+        if (item->dead) {
+            for (int port = 0; port < item->node->output_count; port++)
+                reader->tensors[item->node->outputs[port]].dead = true;
+            continue;
+        }
+        if (!find_pattern(reader, item))
+            return false;
+        record_value(reader, item);
+    }
+    return true;
+}
