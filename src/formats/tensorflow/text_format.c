@@ -229,7 +229,7 @@ static bool parse_name(parser *in, const text_field *message, const text_field *
 static bool parse_fields(parser *in, const text_field *message, char closer)
 {
     while (peek(in) != closer) {
-        const text_field *field;
+        const text_field *field = NULL;
         if (!parse_name(in, message, &field))
             return false;
         if (!accept(in, ':') && !strchr("{<[", *in->at))
