@@ -152,7 +152,7 @@ static bool add_input(importer *reader, int index, const load_options *options)
     imported_tensor *input = &reader->tensors[index];
     if (input->result == NO_TENSOR)
         input->result =
-            import_input(reader, index, reader->model->input_count ? NULL : options->input_shape);
+            emit_input(reader, index, reader->model->input_count ? NULL : options->input_shape);
     return input->result != NO_TENSOR;
 }
 

@@ -73,7 +73,7 @@ static listing_tensor describe(const listing *list, int tensor_index)
     return result;
 }
 
-int import_input(importer *reader, int tensor_index, const shape *given)
+int emit_input(importer *reader, int tensor_index, const shape *given)
 {
     listing_tensor input = describe(reader->list, tensor_index);
     const char *column = reader->tensors[tensor_index].column;

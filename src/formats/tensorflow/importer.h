@@ -81,7 +81,7 @@ bytes column_of_node(const listing_node *item);
  * directly; else NO_TENSOR. */
 int column_source(const listing *list, const listing_node *item);
 /* Adds an input for a tensor that is fed or comes from a source. */
-int import_input(importer *reader, int tensor_index, const shape *given);
+int emit_input(importer *reader, int tensor_index, const shape *given);
 
 /* import_missing.c: fails if a needed node cannot be translated, naming all that cannot. */
 bool import_check_needed(importer *reader);
