@@ -1,8 +1,20 @@
 full_sources += files(
+  'compare.c',
+  'compare_results.c',
+  'conversion.c',
+  'diagnose.c',
   'dot.c',
+  'general.c',
+  'mobile.c',
+  'mobile_table.c',
   'model_file.c',
   'problems.c',
   'release.c',
+  'repair.c',
+  'repair_uint8.c',
+  'rewrite.c',
+  'splice.c',
   'summary.c',
+  'trial.c',
 )
 full_sources += files('tflite.c', 'tflite_kernels.c', 'tflite_releases.c')

@@ -26,9 +26,17 @@ typedef struct subject {
     const char *path;            /* quoted for a shell, to be put into a fix */
     const int *inputs, *outputs; /* tensors: those that the user named, or else the model's */
     int input_count, output_count;
+    bool inputs_named;
+    /* What the user named as flags for a fix, each after a space: " --input x"; or "". */
+    const char *input_flags, *output_flags;
     const bool *needed; /* for each node, whether the outputs depend on it */
     int runtime;        /* the RELEASE on the phone, or ANY_RELEASE */
 } subject;
+
+/* Reports a needed node that decodes an image file, with the command that cuts it off. */
+void report_decoder(const subject *model, const listing_node *item, const char *target_flags,
+                    problem_list *found);
+bool op_decodes_images(const char *op);
 
 /* For every target: the listing's faults, variables, weights that are not finite, placeholders. */
 bool check_general(const subject *model, problem_list *found, cnn_error *error);

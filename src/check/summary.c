@@ -67,7 +67,7 @@ static uint64_t parameters_of(const listing *list, const listing_tensor *item)
  * multiply-adds as there are weights for one output channel. */
 static double flops_of(const listing *list, const listing_node *item)
 {
-    static const char weighted[] = "conv depthwise dense CONV_2D CONV_3D DEPTHWISE_CONV_2D "
+    static const char weighted[] = "Conv Depthwise Dense CONV_2D CONV_3D DEPTHWISE_CONV_2D "
                                    "FULLY_CONNECTED Conv2D Conv3D DepthwiseConv2dNative MatMul "
                                    "_FusedConv2D _FusedMatMul QuantizedConv2D QuantizedMatMul";
     bool batched = op_among(item->op, "BATCH_MATMUL BatchMatMul BatchMatMulV2");

@@ -1,5 +1,7 @@
 cli_sources = files(
+  'check.c',
   'commands.c',
+  'diff.c',
   'export.c',
   'export_calibrate.c',
   'export_compare.c',

@@ -1,5 +1,6 @@
 full_sources += files(
   'array_rules.c',
+  'edit.c',
   'from_graph.c',
   'infer.c',
   'layer_rules.c',

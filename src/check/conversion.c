@@ -1,0 +1,56 @@
+/* Finds the ops of a TensorFlow graph that no converter turns into built-in .tflite operators. */
+#include "check/rules.h"
+#include "check/summary.h"
+#include "formats/tensorflow/tensorflow.h"
+
+/* What TensorFlow's converter lowers to built-in operators, or removes. */
+static const char convertible[] =
+    "Abs Add AddN AddV2 All Any ArgMax ArgMin Assert Atan2 AvgPool BatchMatMul BatchMatMulV2 "
+    "BatchMatMulV3 BatchToSpaceND BiasAdd Bitcast BitwiseXor BroadcastArgs BroadcastTo Bucketize "
+    "Cast Ceil CheckNumerics ClipByValue ComplexAbs ConcatV2 Const Conv2D Conv2DBackpropInput "
+    "Conv3D Conv3DBackpropInputV2 Cos Cumsum DepthToSpace DepthwiseConv2dNative Div DivNoNan "
+    "Einsum Elu EnsureShape Equal Exp ExpandDims Expm1 FakeQuantWithMinMaxArgs "
+    "FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel Fill Floor FloorDiv FloorMod "
+    "FusedBatchNorm FusedBatchNormV3 Gather GatherNd GatherV2 Greater GreaterEqual Identity "
+    "IdentityN If Imag Inv InvertPermutation IsFinite IsInf IsNan L2Loss LRN LeakyRelu Less "
+    "LessEqual Log Log1p LogSoftmax LogicalAnd LogicalNot LogicalOr MatMul MatrixDiag MatrixDiagV2 "
+    "MatrixDiagV3 MatrixSetDiag MatrixSetDiagV2 MatrixSetDiagV3 Max MaxPool Maximum Mean Min "
+    "Minimum MirrorPad Mul MulNoNan Multinomial Neg NoOp NonMaxSuppressionV4 NonMaxSuppressionV5 "
+    "NotEqual OneHot OnesLike Pack Pad PadV2 PartitionedCall Placeholder PlaceholderWithDefault "
+    "Pow PreventGradient Prod QuantizeAndDequantizeV2 QuantizeAndDequantizeV4 RFFT RFFT2D "
+    "RandomStandardNormal RandomUniform Range Rank Real RealDiv Reciprocal Relu Relu6 Reshape "
+    "ResizeBilinear ResizeNearestNeighbor ReverseSequence ReverseV2 RightShift Round Rsqrt "
+    "ScatterNd SegmentSum Select SelectV2 Selu Shape ShapeN Sigmoid Sign Sin Size Slice Snapshot "
+    "Softmax Softplus SpaceToBatchND SpaceToDepth SparseToDense Split SplitV Sqrt Square "
+    "SquaredDifference Squeeze StatefulPartitionedCall StatelessIf StatelessWhile StopGradient "
+    "StridedSlice Sub Sum Tan Tanh TensorListFromTensor TensorListGetItem TensorListLength "
+    "TensorListReserve TensorListSetItem TensorListStack Tile TopKV2 Transpose Unique Unpack "
+    "UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd UnsortedSegmentSum Where While "
+    "ZerosLike";
+
+static bool belongs_to_loop(const char *op)
+{
+    return op_among(op, "Enter Exit NextIteration LoopCond") || strstr(op, "TensorArray") == op;
+}
+
+bool check_conversion(const subject *model, problem_list *found, cnn_error *error)
+{
+    for (int i = 0; i < model->list->node_count; i++) {
+        const listing_node *item = &model->list->nodes[i];
+        if (!model->needed[i] || op_is_variable(item->op))
+            continue;
+        if (op_decodes_images(item->op)) {
+            report_decoder(model, item, "--out model.tflite", found);
+        } else if (!op_among(item->op, convertible) && !tensorflow_knows_op(item->op)) {
+            problem_add(found, SEVERITY_ERROR, "will_not_convert", item->name,
+                        "%s has no built-in operator in .tflite", item->op);
+            problem_fix(found, belongs_to_loop(item->op)
+                                   ? "replace this TensorFlow 1 loop by ops on the whole batch, or "
+                                     "cut it off with cnn export --input or --output"
+                                   : "build the graph without this op, cut it off with cnn export "
+                                     "--input or --output, or convert with SELECT_TF_OPS and ship "
+                                     "the Flex delegate");
+        }
+    }
+    return problems_complete(found, error);
+}
