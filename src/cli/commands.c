@@ -3,7 +3,9 @@
 
 const command *const commands[] = {
     &train_command,
-
+    &inspect_command,
+    &check_command,
+    &diff_command,
     &nets_command,
     NULL,
 };
