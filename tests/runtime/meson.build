@@ -1,3 +1,5 @@
 suites += {
   'arena': files('test_arena.c'),
+  'plan': files('sketch.c', 'test_plan.c'),
+  'learner': files('sketch.c', 'test_learner.c'),
 }

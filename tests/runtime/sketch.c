@@ -32,6 +32,8 @@ int sketch_node(sketch *draft, op_kind kind, const int *inputs, int count, attri
     int result = graph_add_node(draft->model, kind, "node", inputs, count, &settings, &test_error);
     if (draft->unfusable)
         result = graph_add_node(draft->model, OP_IDENTITY, "fence", &result, 1, NULL, &test_error);
+    else /* keeps the tensors' indices, on which dropout's masks depend */
+        graph_add_tensor(draft->model, "gap", DTYPE_F32, SHAPE(1), &test_error);
     ASSERT_OK(result != NO_TENSOR);
     return result;
 }

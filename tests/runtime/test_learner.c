@@ -63,15 +63,23 @@ static void note_piece(void *user, size_t begin, size_t end)
     seen->end[seen->count++] = end;
 }
 
-static double slope_at(const sketch *draft, learner *student, float *weight)
+static double difference(const sketch *draft, learner *student, float *weight, float nudge)
 {
-    const float kept = *weight, nudge = 4e-3F;
+    const float kept = *weight;
     *weight = kept + nudge;
     double above = loss(draft, student, 0);
     *weight = kept - nudge;
     double below = loss(draft, student, 0);
     *weight = kept;
     return (above - below) / (2 * nudge);
+}
+
+/* Richardson's extrapolation cancels the error from curvature, which batch norm makes large. */
+static double slope_at(const sketch *draft, learner *student, float *weight)
+{
+    const float nudge = 4e-3F;
+    double fine = difference(draft, student, weight, nudge);
+    return fine + (fine - difference(draft, student, weight, 2 * nudge)) / 3;
 }
 
 /* In each layer, tries the weight with the largest gradient and one at random. */
