@@ -7,5 +7,6 @@ const command *const commands[] = {
     &check_command,
     &diff_command,
     &nets_command,
+    &bench_command,
     NULL,
 };

@@ -1,5 +1,9 @@
 cli_sources = files(
   'check.c',
+  'bench.c',
+  'bench_case.c',
+  'bench_machine.c',
+  'bench_report.c',
   'commands.c',
   'diff.c',
   'export.c',

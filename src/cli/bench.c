@@ -1,0 +1,221 @@
+/* `cnn bench`: chooses the cases to time, for one net or for a machine's report card. */
+#include "cli/bench.h"
+
+#include "base/machine.h"
+#include "base/size.h"
+#include "cli/terminal.h"
+#include "formats/sniff.h"
+#include "graph/net.h"
+#include "runtime/learner.h"
+
+enum {
+    EITHER = -1,
+    WEIGHTS_F32 = 0,
+    WEIGHTS_INT8 = 1,
+    SMALL_PICTURE = 128 * 128, /* pixels */
+    SMALL_PICTURE_BATCH = 64,
+    LARGE_PICTURE_BATCH = 8,
+    /* Estimates that decide what the report card leaves out. */
+    FLOPS_TO_DRAW_WEIGHT = 1000,
+    BYTES_FOR_WEIGHT = 16, /* with its packed or quantised copies */
+    SPARE_BYTES = 32 << 20,
+};
+
+#define CARD_SECONDS 1.0
+#define CASE_SECONDS 3.0
+#define SLOWEST_CARD_STEP 3.0 /* seconds */
+
+typedef struct bench_options {
+    const char *net;
+    int job, weights, batch;
+    double seconds;
+    bool layers;
+    shape input_shape;
+} bench_options;
+
+typedef struct session {
+    invocation *call;
+    const bench_options *options;
+    pool *workers;
+    bench_report report;
+} session;
+
+static bool training_bytes(const session *run, const net *design, int batch, uint64_t *needed,
+                           cnn_error *error)
+{
+    graph *model = net_build(design, &(net_request){0}, error);
+    if (!model)
+        return false;
+    learner_request request = {.input = {model->inputs[0], model->tensors[model->inputs[0]].shape},
+                               .logits = graph_require(model, "logits", error),
+                               .compute = run->call->compute};
+    request.input.shape.dims[0] = batch;
+    bool ok = request.logits != NO_TENSOR && learner_memory(model, &request, needed, error);
+    graph_free(model);
+    return ok;
+}
+
+/* Sets `reason` if the case needs too much memory or, for the report card, too much time. */
+static bool find_obstacle(const session *run, const net *design, const bench_case *wanted,
+                          const char **reason, cnn_error *error)
+{
+    layer_cost cost;
+    if (!net_measure(design, &(net_request){0}, NULL, &cost, error))
+        return false;
+    uint64_t needed = cost.parameters * BYTES_FOR_WEIGHT;
+    if (wanted->job == JOB_TRAIN && !training_bytes(run, design, wanted->batch, &needed, error))
+        return false;
+    double flops = cost.flops * wanted->batch * (wanted->job == JOB_TRAIN ? 3 : 1) +
+                   (double)cost.parameters * FLOPS_TO_DRAW_WEIGHT;
+    if (needed + SPARE_BYTES > machine_available_memory())
+        *reason = "it does not fit in memory";
+    else if (!run->options->net && flops > SLOWEST_CARD_STEP * run->report.machine.peak_flops)
+        *reason = "it would take long; ask for it with --net";
+    return true;
+}
+
+/* `design` is NULL for a model. */
+static bool run_case(session *run, const net *design, bench_case wanted, cnn_error *error)
+{
+    if (design && wanted.batch == 0) {
+        bool small = design->height * design->width <= SMALL_PICTURE;
+        int training_batch = small ? SMALL_PICTURE_BATCH : LARGE_PICTURE_BATCH;
+        wanted.batch = wanted.job == JOB_TRAIN ? training_batch : 1;
+    }
+    const char *reason = NULL, *job = wanted.job == JOB_TRAIN ? "training" : "inference";
+    if (design && !find_obstacle(run, design, &wanted, &reason, error))
+        return false;
+    if (reason && run->options->net)
+        return FAIL(error, CNN_ERROR_MEMORY, "cannot time %s of %s at batch %d: %s", job,
+                    wanted.net, wanted.batch, reason);
+    if (reason) {
+        print_note("Left out %s%s of %s: %s.", wanted.quantise ? "int8 " : "", job, wanted.net,
+                   reason);
+        return true;
+    }
+    bench_result result;
+    if (!bench_measure(run->call, run->workers, &wanted, &result, error))
+        return false;
+    bench_report_case(&run->report, &wanted, &result);
+    return true;
+}
+
+/* Runs those of the three cases that the flags leave. Int8 has to be asked for with --net. */
+static bool run_cases(session *run, const char *name, const net *design, cnn_error *error)
+{
+    const bench_options *options = run->options;
+    bench_case wanted = {.net = name,
+                         .is_model = !design,
+                         .job = JOB_TRAIN,
+                         .batch = options->batch,
+                         .seconds = options->net ? CASE_SECONDS : CARD_SECONDS};
+    if (flag_given(run->call, "--seconds"))
+        wanted.seconds = options->seconds;
+    if (flag_given(run->call, "--input-shape"))
+        wanted.input_shape = &options->input_shape;
+    bool floats = options->weights != WEIGHTS_INT8;
+    if (design && floats && options->job != JOB_INFER && !run_case(run, design, wanted, error))
+        return false;
+    if (options->job == JOB_TRAIN)
+        return true;
+    wanted.job = JOB_INFER;
+    if (floats && !run_case(run, design, wanted, error))
+        return false;
+    wanted.quantise = !floats || (!options->net && options->weights == EITHER);
+    return !wanted.quantise || run_case(run, design, wanted, error);
+}
+
+static bool run_net(session *run, const char *name, cnn_error *error)
+{
+    net *design = net_load(name, error);
+    bool ok = design && run_cases(run, name, design, error);
+    net_free(design);
+    return ok;
+}
+
+static bool run_card(session *run, cnn_error *error)
+{
+    run->report.machine.bandwidth = bench_bandwidth(run->workers);
+    for (int i = 0; net_builtin_name(i); i++)
+        if (!run_net(run, net_builtin_name(i), error))
+            return false;
+    return true;
+}
+
+/* A file that is named like a model counts as one, so that the message says what is wrong. */
+static bool names_model(const char *name)
+{
+    model_format format;
+    cnn_error ignored;
+    return name && !net_is_builtin(name) &&
+           (format_from_extension(name, &format) || sniff_path(name, &format, &ignored));
+}
+
+static exit_status run_bench(invocation *call, cnn_error *error)
+{
+    const bench_options *options = call->options;
+    bool is_model = names_model(options->net);
+    if (options->job == JOB_TRAIN && is_model)
+        return USAGE(error, "--job train takes a net's name or description, not a model");
+    if (options->job == JOB_TRAIN && options->weights == WEIGHTS_INT8)
+        return USAGE(error, "--weights int8 is for --job infer: training is done in floats");
+    if (flag_given(call, "--input-shape") && !is_model)
+        return USAGE(error, "--input-shape is for a model that is given with --net");
+
+    session run = {call, options, pool_new(call->compute.threads, error),
+                   (bench_report){.call = call, .with_layers = options->layers}};
+    if (!run.workers)
+        return STATUS_FAILED;
+    machine_report *machine = &run.report.machine;
+    bench_cpu_name(machine->cpu, sizeof machine->cpu);
+    machine->peak_flops = bench_peak_flops(&call->compute, run.workers);
+    bool ok = is_model       ? run_cases(&run, options->net, NULL, error)
+              : options->net ? run_net(&run, options->net, error)
+                             : run_card(&run, error);
+    ok = bench_report_finish(&run.report, error) && ok;
+    if (ok)
+        bench_check_throttling(machine, &call->compute, run.workers);
+    pool_free(run.workers);
+    return status_of(ok);
+}
+
+#define AT(field) offsetof(bench_options, field)
+
+static const flag flags[] = {
+    {"--net", "NAME|FILE", FLAG_TEXT, AT(net),
+     "a built-in net, a net's description or a model of any format (default: all built-in nets)"},
+    {"--job", JOB_WORDS, FLAG_CHOICE, AT(job), "what to time (default: both; for a model, infer)"},
+    {"--batch", "N", FLAG_INTEGER, AT(batch),
+     "images at a time (default: 1 to infer; to train 64, or 8 for large pictures)", 1, 1 << 20},
+    {"--seconds", "S", FLAG_REAL, AT(seconds),
+     "how long to time each case (default 3 with --net, else 1)", 0, 86400},
+    {"--weights", "f32|int8", FLAG_CHOICE, AT(weights),
+     "int8 quantises a float model fully before timing it (default: f32 with --net, else both)"},
+    {"--layers", NULL, FLAG_SWITCH, AT(layers),
+     "also give each layer's time and share of the peak"},
+    {"--input-shape", "N,H,W,C", FLAG_SHAPE, AT(input_shape),
+     "the input's shape, if the model leaves it open"},
+};
+
+const command bench_command = {
+    .name = "bench",
+    .summary = "Measure training and inference speed on this machine",
+    .synopsis = "[--net NAME|MODEL] [--job train|infer] [--batch N] [--seconds S]",
+    .description =
+        "Without --net, prints a report card of this machine in about a minute, as Markdown: its "
+        "measured FMA peak and memory bandwidth, then the training rate, latency and peak memory "
+        "of each built-in net that fits. It warns if the CPU slowed down meanwhile.\n"
+        "No data is needed. Training is the step of `cnn train`, from augmenting a batch to the "
+        "update, on made-up pictures. Latencies are those of one batch.\n"
+        "FLOPs are counted as for direct convolution, so a layer that uses Winograd's algorithm, "
+        "integers or the zeros in its input can exceed the peak.",
+    .examples = "cnn bench\n"
+                "cnn bench --net mnist --job train --batch 30 --layers\n"
+                "cnn bench --net model.tflite --threads 1",
+    .flags = flags,
+    .flag_count = COUNT_OF(flags),
+    .defaults = &(bench_options){.job = EITHER, .weights = EITHER},
+    .options_size = sizeof(bench_options),
+    .computes = true,
+    .run = run_bench,
+};

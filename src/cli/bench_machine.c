@@ -1,0 +1,123 @@
+/* Measures the machine for `cnn bench`: its name, arithmetic peak, bandwidth and throttling. */
+#include "base/machine.h"
+#include "base/size.h"
+#include "base/text.h"
+#include "cli/bench.h"
+#include "cli/terminal.h"
+#include "kernels/kernels.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+
+enum {
+    BURN_ROUNDS = 1 << 15,
+    TASKS_FOR_THREAD = 32, /* so that a fast core can take over from a slow one */
+    COPY_BYTES = 64 << 20, /* with its copy, more than most caches hold */
+    COPY_TASKS = 64,
+    /* In the Raspberry Pi's report: low voltage, a capped clock, throttling, the soft limit. */
+    FIRMWARE_THROTTLING_NOW = 0xf,
+};
+
+#define TRIAL_SECONDS 0.15
+#define THROTTLED_SHARE 0.85
+
+/* Copies the rest of the first line that starts with `key`, without the colon between them. */
+static bool read_field(const char *path, const char *key, char *value, size_t room)
+{
+    FILE *stream = fopen(path, "r");
+    char line[256];
+    bool found = false;
+    while (stream && !found && fgets(line, sizeof line, stream))
+        found = strncmp(line, key, strlen(key)) == 0;
+    if (stream)
+        fclose(stream);
+    if (found) {
+        char *rest = line + strlen(key);
+        snprintf(value, room, "%s", text_trim(rest + strspn(rest, " \t:")));
+    }
+    return found;
+}
+
+void bench_cpu_name(char *name, size_t room)
+{
+    if (!read_field("/proc/device-tree/model", "", name, room) &&
+        !read_field("/proc/cpuinfo", "model name", name, room) &&
+        !read_field("/proc/cpuinfo", "Hardware", name, room))
+        snprintf(name, room, "unknown CPU");
+}
+
+/* The shortest time of the job, over a few runs. */
+static double best_time(pool *workers, pool_task *run, void *job, size_t count)
+{
+    double start = machine_seconds(), before = start, best = 0;
+    for (int runs = 0; runs < 3 || before - start < TRIAL_SECONDS; runs++) {
+        pool_run(workers, run, job, count);
+        double after = machine_seconds();
+        best = runs == 0 ? after - before : MIN(best, after - before);
+        before = after;
+    }
+    return best;
+}
+
+static void burn_task(void *job, size_t task, int thread)
+{
+    (void)task, (void)thread;
+    float sink = 0;
+    ((const kernel_table *)job)->burn(BURN_ROUNDS, &sink);
+}
+
+double bench_peak_flops(const compute *machine, pool *workers)
+{
+    float sink = 0;
+    size_t tasks = (size_t)pool_threads(workers) * TASKS_FOR_THREAD;
+    return machine->kernels->burn(BURN_ROUNDS, &sink) * (double)tasks /
+           best_time(workers, burn_task, (void *)machine->kernels, tasks);
+}
+
+static void copy_task(void *job, size_t task, int thread)
+{
+    (void)thread;
+    char *from = (char *)job + task * (COPY_BYTES / COPY_TASKS);
+    memcpy(from + COPY_BYTES, from, COPY_BYTES / COPY_TASKS);
+}
+
+double bench_bandwidth(pool *workers)
+{
+    const size_t size = 2 * (size_t)COPY_BYTES;
+    cnn_error ignored;
+    char *memory = machine_available_memory() > size + size / 2 ? block_new(size, &ignored) : NULL;
+    if (!memory)
+        return 0;
+    memset(memory, 1, size); /* pages that were never written all read as one page of zeros */
+    double seconds = best_time(workers, copy_task, memory, COPY_TASKS);
+    block_free(memory);
+    return (double)size / seconds;
+}
+
+void bench_check_throttling(const machine_report *before, const compute *machine, pool *workers)
+{
+    double share = bench_peak_flops(machine, workers) / before->peak_flops;
+    if (share < THROTTLED_SHARE)
+        print_warning("the FMA peak fell by %.0f%% during the run: the CPU throttled, or other "
+                      "programs were busy",
+                      100 * (1 - share));
+    char flags[32];
+    if (read_field("/sys/devices/platform/soc/soc:firmware/get_throttled", "", flags,
+                   sizeof flags) &&
+        (strtoul(flags, NULL, 16) & FIRMWARE_THROTTLING_NOW))
+        print_warning("the board's firmware reports throttling (%s): check the power supply and "
+                      "the cooling",
+                      flags);
+}
+
+void bench_forget_peak_memory(void)
+{
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+    FILE *stream = fopen("/proc/self/clear_refs", "w");
+    if (stream) {
+        fputs("5", stream); /* see proc(5) */
+        fclose(stream);
+    }
+}
