@@ -15,9 +15,11 @@ enum {
     SMALL_PICTURE = 128 * 128, /* pixels */
     SMALL_PICTURE_BATCH = 64,
     LARGE_PICTURE_BATCH = 8,
-    /* Estimates that decide what the report card leaves out. */
-    FLOPS_TO_DRAW_WEIGHT = 1000,
-    BYTES_FOR_WEIGHT = 16, /* with its packed or quantised copies */
+    /* Inference holds a weight, and a packed copy that Winograd's algorithm makes larger. The
+     * report card assumes the most, and a net that was asked for gets the benefit of the doubt. */
+    LEAST_BYTES_FOR_WEIGHT = 8,
+    MOST_BYTES_FOR_WEIGHT = 28,
+    FLOPS_TO_DRAW_WEIGHT = 1000, /* the time that a random weight takes, in FLOPs at the peak */
     SPARE_BYTES = 32 << 20,
 };
 
@@ -38,6 +40,7 @@ typedef struct session {
     const bench_options *options;
     pool *workers;
     bench_report report;
+    buffer omissions; /* told afterwards, to keep the table in one piece */
 } session;
 
 static bool training_bytes(const session *run, const net *design, int batch, uint64_t *needed,
@@ -62,7 +65,8 @@ static bool find_obstacle(const session *run, const net *design, const bench_cas
     layer_cost cost;
     if (!net_measure(design, &(net_request){0}, NULL, &cost, error))
         return false;
-    uint64_t needed = cost.parameters * BYTES_FOR_WEIGHT;
+    uint64_t needed =
+        cost.parameters * (run->options->net ? LEAST_BYTES_FOR_WEIGHT : MOST_BYTES_FOR_WEIGHT);
     if (wanted->job == JOB_TRAIN && !training_bytes(run, design, wanted->batch, &needed, error))
         return false;
     double flops = cost.flops * wanted->batch * (wanted->job == JOB_TRAIN ? 3 : 1) +
@@ -89,8 +93,8 @@ static bool run_case(session *run, const net *design, bench_case wanted, cnn_err
         return FAIL(error, CNN_ERROR_MEMORY, "cannot time %s of %s at batch %d: %s", job,
                     wanted.net, wanted.batch, reason);
     if (reason) {
-        print_note("Left out %s%s of %s: %s.", wanted.quantise ? "int8 " : "", job, wanted.net,
-                   reason);
+        buffer_printf(&run->omissions, "\nLeft out %s%s of %s: %s.", wanted.quantise ? "int8 " : "",
+                      job, wanted.net, reason);
         return true;
     }
     bench_result result;
@@ -173,6 +177,9 @@ static exit_status run_bench(invocation *call, cnn_error *error)
               : options->net ? run_net(&run, options->net, error)
                              : run_card(&run, error);
     ok = bench_report_finish(&run.report, error) && ok;
+    if (run.omissions.size > 0)
+        print_note("%s", buffer_text(&run.omissions));
+    buffer_free(&run.omissions);
     if (ok)
         bench_check_throttling(machine, &call->compute, run.workers);
     pool_free(run.workers);

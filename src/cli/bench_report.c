@@ -111,9 +111,9 @@ static void append_layers(buffer *out, const bench_report *report, const bench_c
     buffer_printf(
         out,
         ", %s, %s, batch %d:\n\n"
-        "| layer                    | op           | algorithm        |        ms | of time "
+        "| layer                    | op           | algorithm              |        ms | of time "
         "| GFLOP/s | of peak |\n"
-        "|--------------------------|--------------|------------------|----------:|--------:"
+        "|--------------------------|--------------|------------------------|----------:|--------:"
         "|--------:|--------:|\n",
         job_name(wanted), precision_name(result), result->batch);
     double rest = result->mean;
@@ -126,7 +126,7 @@ static void append_layers(buffer *out, const bench_report *report, const bench_c
         rest -= layer.seconds;
         buffer_printf(out, "| ");
         append_name(out, layer.name, LAYER_WIDTH);
-        buffer_printf(out, " | %-12s | %-16s | %9.3f | %6.1f%% | %7.1f | %6.0f%% |\n", layer.op,
+        buffer_printf(out, " | %-12s | %-22s | %9.3f | %6.1f%% | %7.1f | %6.0f%% |\n", layer.op,
                       layer.algorithm, layer.seconds * MILLISECONDS,
                       100 * layer.seconds / result->mean, flop_rate(&layer) / GIGA,
                       100 * flop_rate(&layer) / report->machine.peak_flops);

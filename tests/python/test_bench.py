@@ -25,7 +25,7 @@ def test_a_net_is_trained_and_run(cnn, tiny_net):
         assert set(line) >= KEYS
         assert (line["net"], line["batch"], line["threads"]) == (str(tiny_net), 5, 1)
         assert 0 < line["median_seconds"] <= line["p99_seconds"]
-        conv = next(layer for layer in line["layers"] if layer["op"] == "conv")
+        conv = next(layer for layer in line["layers"] if layer["name"] == "conv1")
         assert conv["flops"] == passes * 2 * 5 * 8 * 8 * 8 * 27
         in_layers = sum(layer["seconds"] for layer in line["layers"])
         assert 0 < in_layers <= 5 / line["images_per_second"]
