@@ -165,9 +165,9 @@ INLINE void multiply_rows(const int8_product *product, const encoder *code, size
                                    : load(weights + half_bytes);
             UNROLL
             for (int row = 0; row < rows; row++) {
-                int32_t both;
+                float both; /* broadcasting a float takes no arithmetic unit */
                 memcpy(&both, x[row] + at, sizeof both);
-                __m256i pair = _mm256_set1_epi32(both);
+                __m256i pair = _mm256_castps_si256(_mm256_set1_ps(both));
                 sums[row][0] = add_products(sums[row][0], pair, left);
                 sums[row][1] = add_products(sums[row][1], pair, right);
             }

@@ -13,7 +13,7 @@ enum {
     QUARTERS = INT8_BLOCK / LANES,
 /* Each row has four vectors of sums, beside four of weights, in 32 or 16 registers. */
 #ifdef __aarch64__
-    ROWS = 6,
+    ROWS = 4,
 #else
     ROWS = 2,
 #endif

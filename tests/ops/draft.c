@@ -27,10 +27,10 @@ static const void *values_for(draft *work, dtype type, shape form, const void *d
     size_t count = shape_elements(&form), size = dtype_size(type);
     if (!data && type == DTYPE_F32)
         return test_random_floats(&work->stream, count);
-    uint8_t *bytes = test_memory(count, size);
+    uint8_t *made = test_memory(count, size);
     for (size_t i = 0; i < count * size; i++)
-        bytes[i] = data ? ((const uint8_t *)data)[i] : (uint8_t)rng_next(&work->stream);
-    return bytes;
+        made[i] = data ? ((const uint8_t *)data)[i] : (uint8_t)rng_next(&work->stream);
+    return made;
 }
 
 static int checked(int index)

@@ -82,9 +82,9 @@ static double probability_error(void)
     ck_assert_int_eq(graph_find(model, "output"), model->outputs[1]);
     const tensor *input = &model->tensors[model->inputs[0]];
     if (input->type != DTYPE_F32) {
-        void *bytes = test_memory(tensor_bytes(input), 1);
-        tensor_from_floats(input, real.values[0], bytes, NULL);
-        narrow.values[0] = bytes;
+        void *stored = test_memory(tensor_bytes(input), 1);
+        tensor_from_floats(input, real.values[0], stored, NULL);
+        narrow.values[0] = stored;
     }
     tensor result = draft_run(&narrow, model->outputs[0]);
     ck_assert_int_eq(result.type, input->type);

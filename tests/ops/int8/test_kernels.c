@@ -16,10 +16,10 @@ static uint8_t *expected, *actual;
 
 static void *random_bytes(size_t size)
 {
-    uint8_t *bytes = test_memory(size, 1);
+    uint8_t *junk = test_memory(size, 1);
     for (size_t i = 0; i < size; i++)
-        bytes[i] = (uint8_t)rng_next(&stream);
-    return bytes;
+        junk[i] = (uint8_t)rng_next(&stream);
+    return junk;
 }
 
 static void start(void)
@@ -71,15 +71,15 @@ END_TEST
 
 START_TEST(widen_and_quantise)
 {
-    const uint8_t *bytes = random_bytes(ROOM);
+    const uint8_t *junk = random_bytes(ROOM);
     float *reals = test_memory(ROOM, sizeof *reals);
     const float odd[] = {NAN, INFINITY, -INFINITY, 3e38F, -3e38F};
     for (size_t i = 0; i < ROOM; i++)
         reals[i] = pick(0, 9) ? (float)pick(-1200, 1200) / 4 : odd[pick(0, 4)];
     for (size_t count = 0; count < ROUNDS; count++) {
         int8_coding coding = random_coding();
-        int8_reference.widen(bytes + count, (int16_t *)expected, count, coding);
-        tuned->widen(bytes + count, (int16_t *)actual, count, coding);
+        int8_reference.widen(junk + count, (int16_t *)expected, count, coding);
+        tuned->widen(junk + count, (int16_t *)actual, count, coding);
         assert_same();
         float factor = count % 2 ? 1 : rng_uniform(&stream, 0.01F, 2);
         int8_reference.quantise(reals + count, expected, count, factor, coding);

@@ -1,0 +1,87 @@
+"""Integer models that TensorFlow's converter makes give LiteRT's results, op by op."""
+
+import json
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+
+SHAPE = (2, 11, 9, 20)
+
+
+def weights(*shape):
+    return np.random.default_rng(1).normal(0, 0.2, shape).astype(np.float32)
+
+
+OPS = {
+    "conv": lambda x: tf.nn.relu6(tf.nn.conv2d(x, weights(3, 2, 20, 21), 2, "SAME") + weights(21)),
+    "dilated": lambda x: tf.nn.conv2d(x, weights(3, 3, 20, 8), 1, "SAME", dilations=2),
+    "grouped": lambda x: tf.nn.conv2d(x, weights(3, 3, 5, 12), 1, "VALID"),
+    "depthwise": lambda x: tf.nn.depthwise_conv2d(x, weights(3, 3, 20, 1), [1, 2, 2, 1], "SAME"),
+    "multiplier": lambda x: tf.nn.depthwise_conv2d(x, weights(3, 3, 20, 2), [1] * 4, "VALID"),
+    "dense": lambda x: tf.nn.relu(tf.reshape(x, [2, -1]) @ weights(1980, 19) + weights(19)),
+    "max_pool": lambda x: tf.nn.max_pool2d(x, 3, 2, "SAME"),
+    "average_pool": lambda x: tf.nn.avg_pool2d(x, 3, 2, "SAME"),
+    "mean": lambda x: tf.reduce_mean(x, [1, 2]),
+    "add": lambda x: tf.nn.relu(x + weights(*SHAPE)),
+    "subtract": lambda x: weights(20) - x,
+    "multiply": lambda x: x * weights(2, 1, 1, 20),
+    "pad": lambda x: tf.pad(x, [[0, 0], [1, 2], [0, 1], [0, 0]]),
+    "concat": lambda x: tf.concat([x, weights(2, 11, 9, 3)], 3),
+    "softmax": tf.nn.softmax,
+    "sigmoid": tf.sigmoid,
+    "tanh": tf.tanh,
+    "leaky_relu": tf.nn.leaky_relu,
+    "hard_swish": lambda x: x * tf.nn.relu6(x + 3) * (1 / 6),
+    "transpose": lambda x: tf.transpose(x, [0, 3, 1, 2]),
+}
+
+
+def convert(function, samples, boundary):
+    traced = tf.function(function).get_concrete_function(tf.TensorSpec(SHAPE))
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([traced], tf.Module())
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    converter.representative_dataset = lambda: ([sample] for sample in samples)
+    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
+    converter.inference_input_type = converter.inference_output_type = boundary
+    return converter.convert()
+
+
+def run_litert(model, x):
+    interpreter = Interpreter(model_path=str(model))
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], x)
+    interpreter.invoke()
+    return interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+
+
+def run_cnn(cnn, model, x, folder, *flags):
+    np.save(folder / "x.npy", x)
+    cnn("run", model, "--input", folder / "x.npy", "--out", folder / "y.npy", *flags)
+    return np.load(folder / "y.npy")
+
+
+@pytest.mark.parametrize("name", OPS)
+def test_one_op_is_within_a_step_of_litert(cnn, tmp_path, name):
+    random = np.random.default_rng(2)
+    boundary = np.uint8 if name in ("conv", "softmax") else np.int8
+    samples = random.uniform(-2, 4, (4, *SHAPE)).astype(np.float32)
+    model = tmp_path / "model.tflite"
+    model.write_bytes(convert(OPS[name], samples, tf.as_dtype(boundary)))
+    x = random.integers(0, 256, SHAPE).astype(boundary)
+
+    expected, actual = run_litert(model, x), run_cnn(cnn, model, x, tmp_path)
+
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    assert np.abs(actual.astype(int) - expected).max() <= 1
+
+
+def test_published_models_give_the_same_bits_on_every_back_end(cnn, shared, tmp_path):
+    folders = sorted((shared / "models").glob("*int8*"))
+    assert folders
+    for folder in folders:
+        model = folder / json.loads((folder / "case.json").read_text())["model"]
+        x = np.load(folder / "input.npy")
+        plain = run_cnn(cnn, model, x, tmp_path, "--backend", "reference", "--threads", 1)
+        np.testing.assert_array_equal(run_cnn(cnn, model, x, tmp_path), plain, folder.name)
