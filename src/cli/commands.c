@@ -2,11 +2,6 @@
 #include "cli/commands.h"
 
 const command *const commands[] = {
-    &train_command,
-    &inspect_command,
-    &check_command,
-    &diff_command,
-    &nets_command,
-    &bench_command,
-    NULL,
+    &train_command, &eval_command, &inspect_command, &check_command,
+    &diff_command,  &nets_command, &bench_command,   NULL,
 };

@@ -6,6 +6,7 @@ cli_sources = files(
   'bench_report.c',
   'commands.c',
   'diff.c',
+  'eval.c',
   'export.c',
   'export_calibrate.c',
   'export_compare.c',
