@@ -19,25 +19,38 @@ static int closing_radius(const image *gray)
     return MAX(longer_side(gray) / (2 * WIDEST_STROKE), 1);
 }
 
-static int median_level(const image *plane)
+/* The median of a lattice of pixels around one, which spans half of the picture. */
+static int local_median(const image *coarse, int y, int x)
 {
-    size_t histogram[256];
-    plane_histogram(plane, histogram);
-    return histogram_rank(histogram, image_area(plane) / 2);
+    enum {
+        REACH = COARSE_SIDE / 4,
+        STEP = REACH / 4
+    };
+    size_t histogram[256] = {0}, count = 0;
+    for (int v = y - REACH; v <= y + REACH; v += STEP)
+        for (int u = x - REACH; u <= x + REACH; u += STEP)
+            if (v >= 0 && v < coarse->height && u >= 0 && u < coarse->width) {
+                histogram[*image_at(coarse, v, u)]++;
+                count++;
+            }
+    return histogram_rank(histogram, count / 2);
 }
 
 /* How much thin dark detail there is. The gaps between light strokes are thin and dark as well,
- * but no darker than most of the picture, so they do not count. */
-static bool weigh_dark_detail(const image *gray, double *weight, cnn_error *error)
+ * but no darker than most of what is around them, so they do not count. */
+static bool weigh_dark_detail(const image *coarse, double *weight, cnn_error *error)
 {
     image paper;
-    bool ok =
-        plane_copy(gray, &paper, error) && plane_close(&paper, closing_radius(gray), true, error);
-    int median = median_level(gray);
+    bool ok = plane_copy(coarse, &paper, error) &&
+              plane_close(&paper, closing_radius(coarse), true, error);
     *weight = 0;
-    for (size_t i = 0; ok && i < image_area(gray); i++) {
-        double depth = MAX(MIN(paper.pixels[i], median) - gray->pixels[i], 0);
-        *weight += depth * depth * depth;
+    for (int y = 0; ok && y < coarse->height; y++) {
+        for (int x = 0; x < coarse->width; x++) {
+            int level = *image_at(coarse, y, x), painted = *image_at(&paper, y, x);
+            int median = painted > level + 1 ? local_median(coarse, y, x) : level;
+            double depth = MAX(MIN(painted, median) - level, 0);
+            *weight += depth * depth * depth;
+        }
     }
     image_free(&paper);
     return ok;

@@ -146,11 +146,10 @@ void ruling_erase(const image *ink)
     size_t histogram[256];
     plane_histogram(ink, histogram);
     int peak = histogram_rank(histogram, image_area(ink) - 1);
-    for (int direction = 0; direction < 2; direction++) {
-        /* A single line as strong as the pen may be the stem or bar of a closely cropped digit. */
-        if (counts[direction] == 1 && lines[direction][0].strength * DARKER_PERCENT / 100 > peak)
-            continue;
+    /* A single upright line as strong as the pen may be the stem of a 1, a 4 or a 9. */
+    if (counts[1] == 1 && !counts[0] && lines[1][0].strength * DARKER_PERCENT / 100 > peak)
+        return;
+    for (int direction = 0; direction < 2; direction++)
         for (int i = 0; i < counts[direction]; i++)
             erase_rule(&sheets[direction], &lines[direction][i]);
-    }
 }

@@ -8,13 +8,15 @@
 
 enum {
     JOINING_ROUNDS = 4,
+    BREAK = 3, /* ink this many pixels apart is one patch: pens skip, and pencils are grainy */
     SMALLEST_FIGURE = 25, /* a figure spans at least this fraction (1/25) of the picture */
 };
 
 /* Shares of the figure's size, its mass or its strength. */
 static const float STROKE_GAP = 0.3F;    /* between strokes, as when the bar of a 5 stands apart */
-static const float STROKE_MASS = 0.06F;  /* anything lighter is a fragment or a speck */
+static const float STROKE_MASS = 0.06F;  /* anything lighter is a fragment */
 static const float FRAGMENT_GAP = 0.04F; /* between the fragments of a stroke from a dry pen */
+static const float FRAGMENT_MASS = 0.015F; /* anything lighter is a speck */
 static const float FAINTEST_PART = 0.5F;
 static const float EDGE_LEVEL = 0.36F;  /* where a stroke ends and its blur begins */
 static const float EDGE_PENALTY = 0.2F; /* for a patch that runs out of the picture */
@@ -46,8 +48,8 @@ static patch flood(const image *ink, patches *found, uint32_t start)
         result.bounds = box_union(result.bounds, (box){y, x, y + 1, x + 1});
         result.mass += (float)ink->pixels[at];
         result.strength = MAX(result.strength, ink->pixels[at]);
-        for (int v = MAX(y - 1, 0); v <= MIN(y + 1, ink->height - 1); v++) {
-            for (int u = MAX(x - 1, 0); u <= MIN(x + 1, ink->width - 1); u++) {
+        for (int v = MAX(y - BREAK, 0); v <= MIN(y + BREAK, ink->height - 1); v++) {
+            for (int u = MAX(x - BREAK, 0); u <= MIN(x + BREAK, ink->width - 1); u++) {
                 uint32_t next = (uint32_t)(v * ink->width + u);
                 if (ink->pixels[next] && !found->owners[next]) {
                     found->owners[next] = owner;
@@ -104,7 +106,7 @@ static bool belongs(const image *ink, const patch *figure, const patch *part)
         return false;
     if (part->mass >= STROKE_MASS * figure->mass)
         return gap <= STROKE_GAP && box_side(b) <= 2 * box_side(a);
-    return gap <= FRAGMENT_GAP && part->mass >= STROKE_MASS * STROKE_MASS * figure->mass;
+    return gap <= FRAGMENT_GAP && part->mass >= FRAGMENT_MASS * figure->mass;
 }
 
 /* Marks the most prominent patch and those that belong with it, and returns their union. */
