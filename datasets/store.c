@@ -26,28 +26,41 @@ int store_label(dataset *data, const char *name, cnn_error *error)
     return name_map_put(&store->label_indices, copy, label, error) ? data->label_count++ : -1;
 }
 
+/* Looks the name up in lower case, and makes both spellings lead to the class. */
+static int add_spelling(dataset *data, const char *name, cnn_error *error)
+{
+    dataset_store *store = data->store;
+    size_t length = strlen(name);
+    const char *spelling = region_text(&store->memory, name, length, error);
+    char *lower = region_text(&store->memory, name, length, error);
+    if (!spelling || !lower)
+        return -1;
+    for (size_t i = 0; i < length; i++)
+        lower[i] = (char)tolower((unsigned char)lower[i]);
+    int label = name_map_find(&store->label_indices, lower, length);
+    if (label < 0)
+        label = store_label(data, name, error);
+    bool ok = label >= 0 && name_map_put(&store->label_indices, lower, label, error) &&
+              name_map_put(&store->label_indices, spelling, label, error);
+    return ok ? label : -1;
+}
+
 int store_label_any_case(dataset *data, const char *name, cnn_error *error)
 {
     dataset_store *store = data->store;
     size_t length = strlen(name);
-    int label = name_map_find(&store->label_indices, name, length);
-    if (label >= 0 || length < 2)
+    if (length < 2)
         return store_label(data, name, error);
-    char *lower = region_text(&store->memory, name, length, error);
-    if (!lower)
-        return -1;
-    for (size_t i = 0; i < length; i++)
-        lower[i] = (char)tolower((unsigned char)lower[i]);
-    label = name_map_find(&store->label_indices, lower, length);
+    int label = name_map_find(&store->label_indices, name, length);
     if (label < 0)
-        label = store_label(data, name, error);
-    const char *spelling = label < 0 ? NULL : region_text(&store->memory, name, length, error);
-    if (!spelling || !name_map_put(&store->label_indices, lower, label, error) ||
-        !name_map_put(&store->label_indices, spelling, label, error))
-        return -1;
+        label = add_spelling(data, name, error);
     /* Whichever came first, lower case wins. */
-    if (strcmp(spelling, store->labels[label]) > 0)
+    if (label >= 0 && strcmp(name, store->labels[label]) > 0) {
+        const char *spelling = region_text(&store->memory, name, length, error);
+        if (!spelling)
+            return -1;
         store->labels[label] = spelling;
+    }
     return label;
 }
 

@@ -1,3 +1,5 @@
+suites += {'image': files('test_image.c')}
+
 # For tests/python/test_images.py. The second has its own JPEG decoder, as a build without
 # libjpeg-turbo would.
 executable('probe', 'probe.c', dependencies: engine_dependency)

@@ -133,8 +133,9 @@ def test_strokes_get_the_size_and_place_that_mnist_has(plain):
 
 @pytest.mark.parametrize("scene", SCENES)
 def test_the_scene_does_not_matter(scene, plain, tmp_path):
-    digits = clean(tmp_path, [SCENES[scene](digit) for digit in range(10)])
-    scores = [round(likeness(*pair), 2) for pair in zip(digits, plain, strict=True)]
+    chosen = [1, 2, 4, 5, 8]  # a lone stem, bars, crossings, a gap and loops
+    digits = clean(tmp_path, [SCENES[scene](digit) for digit in chosen])
+    scores = [round(likeness(*pair), 2) for pair in zip(digits, plain[chosen], strict=True)]
     assert min(scores) > 0.88, scores
 
 

@@ -10,6 +10,7 @@ enum {
     DARKEST_PAPER = 40, /* below this level, dividing by the light would only amplify noise */
     FAINTEST_INK = 10,  /* of 255, as a share of the paper's brightness */
     INK_OVER_NOISE = 5, /* ink stands this many spreads of the paper's grain above it */
+    ROUNDING_NOISE = 3, /* and this many levels more */
     FLOOR_OVER_NOISE = 3,
     FAINTEST_PERCENT = 22, /* of the strongest ink; anything fainter is paper */
 };
@@ -70,37 +71,51 @@ bool ink_is_light(const image *gray, bool *light, cnn_error *error)
     return ok;
 }
 
-/* Zeroes the paper's grain, and everything if nothing stands out from it. */
-static void remove_grain(const image *ink)
+/* The level of the strongest ink, leaving out what a few specks may have. */
+static int peak_level(const image *ink)
 {
-    size_t histogram[256], area = image_area(ink);
+    size_t histogram[256], last = image_area(ink) - 1;
     plane_histogram(ink, histogram);
+    return histogram_rank(histogram, last - MIN((size_t)longer_side(ink) / 8, last));
+}
+
+/* Lowers every pixel by `base`, and zeroes those that are then below `least`. */
+static void threshold(const image *ink, int base, int least)
+{
+    for (size_t i = 0; i < image_area(ink); i++)
+        ink->pixels[i] = (uint8_t)(ink->pixels[i] - base < least ? 0 : ink->pixels[i] - base);
+}
+
+/* Zeroes the grain of paper and camera, and everything if nothing stands out from it. */
+static void remove_grain(const image *depth)
+{
+    size_t histogram[256], area = image_area(depth);
+    plane_histogram(depth, histogram);
     /* Low ranks, because strokes may cover half of a closely cropped picture. */
     int grain = histogram_rank(histogram, area * 2 / 5);
     int spread = MAX(grain - histogram_rank(histogram, area / 10), 1);
-    int peak =
-        histogram_rank(histogram, area - 1 - MIN((size_t)longer_side(ink) / 8, area - 1)) - grain;
-    bool blank = peak < FAINTEST_INK || peak < INK_OVER_NOISE * spread;
-    int least = MAX(FLOOR_OVER_NOISE * spread, peak * FAINTEST_PERCENT / 100);
-    for (size_t i = 0; i < area; i++) {
-        int strength = ink->pixels[i] - grain;
-        ink->pixels[i] = (uint8_t)(blank || strength < least ? 0 : strength);
-    }
+    bool blank = peak_level(depth) - grain < INK_OVER_NOISE * spread + ROUNDING_NOISE;
+    threshold(depth, grain, blank ? UINT8_MAX + 1 : FLOOR_OVER_NOISE * spread);
 }
 
 bool ink_extract(const image *gray, bool cropped, cnn_error *error)
 {
     plane_smooth(gray);
     image paper;
-    bool ok = plane_copy(gray, &paper, error) &&
-              plane_close(&paper, closing_radius(gray), !cropped, error);
-    for (size_t i = 0; ok && i < image_area(gray); i++) {
-        int light = paper.pixels[i];
-        gray->pixels[i] =
-            (uint8_t)((light - gray->pixels[i]) * UINT8_MAX / MAX(light, DARKEST_PAPER));
+    if (!plane_copy(gray, &paper, error) ||
+        !plane_close(&paper, closing_radius(gray), !cropped, error)) {
+        image_free(&paper);
+        return false;
     }
-    if (ok)
-        remove_grain(gray);
+    /* Noise is judged in levels, and ink as a share of the light that falls on it. */
+    for (size_t i = 0; i < image_area(gray); i++)
+        gray->pixels[i] = paper.pixels[i] - gray->pixels[i];
+    remove_grain(gray);
+    for (size_t i = 0; i < image_area(gray); i++)
+        gray->pixels[i] =
+            (uint8_t)(gray->pixels[i] * UINT8_MAX / MAX(paper.pixels[i], DARKEST_PAPER));
     image_free(&paper);
-    return ok;
+    int peak = peak_level(gray);
+    threshold(gray, 0, peak < FAINTEST_INK ? UINT8_MAX + 1 : peak * FAINTEST_PERCENT / 100);
+    return true;
 }

@@ -1,0 +1,242 @@
+/* Shuffling, batches and augmentation, over arrays. */
+#include "fixture.h"
+
+#include "base/size.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    HEIGHT = 10,
+    WIDTH = 14,
+    SIZE = HEIGHT * WIDTH * 3,
+    COUNT = 20,
+};
+
+static const augmentation everything = {2, 0.3F, 0.1F, 0.2F, 10, true, 0.1F, 0.2F, 0.2F, 0.3F};
+
+static uint8_t *random_bytes(size_t count)
+{
+    uint8_t *values = test_memory(count, 1);
+    rng stream = rng_keyed(0, RANDOM_TRIAL, 0, 0);
+    for (size_t i = 0; i < count; i++)
+        values[i] = (uint8_t)rng_next(&stream);
+    return values;
+}
+
+/* Sample i has the class i % classes. */
+static dataset *load_arrays(const uint8_t *pixels, int classes)
+{
+    int32_t *labels = test_memory(COUNT, sizeof *labels);
+    for (int i = 0; i < COUNT; i++)
+        labels[i] = i % classes;
+    dataset_arrays arrays = {HEIGHT,  WIDTH, 3,
+                             classes, NULL,  {{COUNT, pixels, labels}, {1, pixels, labels}}};
+    preprocessing steps = {true, HEIGHT, WIDTH, 3, .deviation = {255, 255, 255}};
+    dataset *data = dataset_from_arrays(&arrays, &options, &test_error);
+    ASSERT_OK(data && dataset_load(data, &steps, NULL, &test_error));
+    return data;
+}
+
+static float *draw(const dataset *data, batch_request request, pool *workers, int32_t *labels)
+{
+    float *inputs = test_memory(request.count, SIZE * sizeof *inputs);
+    dataset_fill(data, &request, workers, inputs, labels);
+    return inputs;
+}
+
+START_TEST(a_shuffle_is_a_fair_permutation)
+{
+    static const uint32_t counts[] = {1, 2, 5, 16, 17, 1000};
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        bool *seen = test_memory(counts[i], sizeof *seen);
+        for (uint32_t position = 0; position < counts[i]; position++) {
+            uint32_t index = shuffled_index(position, counts[i], i);
+            ck_assert(index < counts[i] && !seen[index]);
+            seen[index] = true;
+        }
+    }
+    int firsts[10] = {0};
+    for (uint64_t key = 0; key < 10000; key++)
+        firsts[shuffled_index(0, 10, random_mix(key))]++;
+    for (size_t i = 0; i < COUNT_OF(firsts); i++)
+        ck_assert_int_lt(abs(firsts[i] - 1000), 150);
+}
+END_TEST
+
+START_TEST(labels_stay_with_their_pictures)
+{
+    const uint8_t *pixels = random_bytes((size_t)COUNT * SIZE);
+    dataset *data = load_arrays(pixels, COUNT);
+    int32_t labels[COUNT + 1];
+    const float *inputs = draw(data, (batch_request){PART_TRAIN, 0, COUNT + 1, true}, NULL, labels);
+    for (int i = 0; i < COUNT * SIZE; i++)
+        ck_assert_float_eq_tol(inputs[i], (float)pixels[labels[i / SIZE] * SIZE + i % SIZE] / 255,
+                               1e-7);
+    ck_assert_int_eq(labels[COUNT], labels[0]);
+    dataset_free(data);
+}
+END_TEST
+
+START_TEST(a_batch_depends_on_its_request_alone)
+{
+    dataset *data = load_arrays(random_bytes((size_t)COUNT * SIZE), 2);
+    pool *workers = pool_new(3, &test_error);
+    batch_request request = {PART_TRAIN, 0, COUNT, true, 5, 2, &everything};
+    const float *whole = draw(data, request, workers, NULL) + (ptrdiff_t)7 * SIZE;
+    request.first = 7;
+    request.count = 3;
+    size_t size = sizeof(float) * 3 * SIZE;
+    ck_assert_mem_eq(draw(data, request, NULL, NULL), whole, size);
+    request.epoch++;
+    ck_assert_mem_ne(draw(data, request, NULL, NULL), whole, size);
+    pool_free(workers);
+    dataset_free(data);
+}
+END_TEST
+
+START_TEST(digits_are_never_flipped)
+{
+    static const int classes[] = {10, 2};
+    dataset *data = load_arrays(random_bytes((size_t)COUNT * SIZE), classes[_i]);
+    batch_request request = {PART_TRAIN, 0, COUNT};
+    const float *plain = draw(data, request, NULL, NULL);
+    request.augment = &(augmentation){.flip = true};
+    double change =
+        test_relative_error(draw(data, request, NULL, NULL), plain, (size_t)COUNT * SIZE);
+    ck_assert((change == 0) == (classes[_i] == 10));
+    dataset_free(data);
+}
+END_TEST
+
+START_TEST(statistics_are_per_channel)
+{
+    uint8_t *pixels = test_memory(COUNT, SIZE);
+    for (size_t i = 0; i < (size_t)COUNT * SIZE; i += 3) {
+        pixels[i] = i % 2 ? 255 : 0;
+        pixels[i + 1] = 51;
+    }
+    dataset *data = load_arrays(pixels, 2);
+    float mean[3], deviation[3];
+    dataset_statistics(data, mean, deviation);
+    ck_assert(fabsf(mean[0] - 0.5F) + fabsf(mean[1] - 0.2F) + mean[2] + fabsf(deviation[0] - 0.5F) <
+              1e-6F);
+    ck_assert(deviation[1] > 0 && deviation[1] < 0.01F);
+    dataset_free(data);
+}
+END_TEST
+
+START_TEST(a_label_out_of_range_is_refused)
+{
+    dataset_arrays arrays = {1, 1, 1, 2, NULL, {{2, (uint8_t[]){0, 0}, (int32_t[]){0, 2}}}};
+    ASSERT_FAILS(dataset_from_arrays(&arrays, &options, &test_error), "the label 2");
+}
+END_TEST
+
+static image augmented(const image *source, augmentation amounts, uint64_t trial)
+{
+    image result = *source;
+    result.pixels = test_memory(image_bytes(source), 1);
+    rng stream = rng_keyed(trial, RANDOM_TRIAL, 0, 0);
+    augment(source, &amounts, &stream, result.pixels);
+    return result;
+}
+
+START_TEST(shifts_and_flips_move_whole_pixels)
+{
+    image dot = {HEIGHT, WIDTH, 1, test_memory(HEIGHT, WIDTH)};
+    *image_at(&dot, 4, 3) = 200;
+    image places = {HEIGHT, WIDTH, 1, test_memory(HEIGHT, WIDTH)};
+    for (uint64_t trial = 0; trial < 300; trial++) {
+        image moved =
+            augmented(&dot, (augmentation){.shift = 1, .flip = true, .black_border = true}, trial);
+        for (size_t i = 0; i < image_area(&dot); i++)
+            places.pixels[i] |= moved.pixels[i];
+    }
+    for (int y = 0; y < HEIGHT; y++)
+        for (int x = 0; x < WIDTH; x++)
+            ck_assert_int_eq(*image_at(&places, y, x),
+                             abs(y - 4) <= 1 && (abs(x - 3) <= 1 || abs(x - 10) <= 1) ? 200 : 0);
+}
+END_TEST
+
+START_TEST(the_fast_warp_agrees_with_the_plain_one)
+{
+    image photo = {HEIGHT, WIDTH, 3, random_bytes(SIZE)},
+          plane = {HEIGHT, WIDTH, 1, test_memory(SIZE, 1)};
+    augmentation geometry = {2, 0.3F, 0.2F, 0.2F, 20, true};
+    for (uint64_t trial = 0; trial < 30; trial++) {
+        size_t channel = trial % 3;
+        for (size_t i = 0; i < image_area(&plane); i++)
+            plane.pixels[i] = photo.pixels[3 * i + channel];
+        image fast = augmented(&photo, geometry, trial), plain = augmented(&plane, geometry, trial);
+        for (size_t i = 0; i < image_area(&plane); i++)
+            ck_assert_int_le(abs(fast.pixels[3 * i + channel] - plain.pixels[i]), 2);
+    }
+}
+END_TEST
+
+START_TEST(a_zoom_keeps_a_ramp_straight_and_within_its_range)
+{
+    image ramp = {1, 101, 1, test_memory(101, 1)};
+    for (int x = 0; x < ramp.width; x++)
+        ramp.pixels[x] = (uint8_t)(2 * x);
+    int narrowest = 200;
+    for (uint64_t trial = 0; trial < 100; trial++) {
+        const uint8_t *row = augmented(&ramp, (augmentation){.zoom = 0.4F}, trial).pixels;
+        ck_assert_int_le(abs(row[0] + row[100] - 2 * row[50]), 2);
+        narrowest = MIN(narrowest, row[100] - row[0]);
+    }
+    ck_assert(narrowest >= 118 && narrowest < 128);
+}
+END_TEST
+
+START_TEST(light_changes_within_its_amounts)
+{
+    image pair = {1, 8, 1, (uint8_t[]){100, 0, 0, 0, 0, 0, 0, 140}};
+    image colour = {1, 1, 3, (uint8_t[]){140, 100, 60}};
+    int brightest = 0, widest = 0, reddest = 0;
+    for (uint64_t trial = 0; trial < 200; trial++) {
+        const uint8_t *lit = augmented(&pair, (augmentation){.brightness = 0.2F}, trial).pixels;
+        ck_assert_int_eq(lit[7] - lit[0], 40);
+        brightest = MAX(brightest, lit[0]);
+        lit = augmented(&pair, (augmentation){.contrast = 0.5F}, trial).pixels;
+        widest = MAX(widest, lit[7] - lit[0]);
+        lit = augmented(&colour, (augmentation){.saturation = 0.5F}, trial).pixels;
+        ck_assert_int_eq(lit[1], 100);
+        reddest = MAX(reddest, lit[0]);
+    }
+    ck_assert(abs(brightest - 150) <= 1 && abs(widest - 60) <= 1 && abs(reddest - 160) <= 1);
+}
+END_TEST
+
+START_TEST(a_cutout_is_a_square_half_of_the_time)
+{
+    image black = {HEIGHT, WIDTH, 1, test_memory(HEIGHT, WIDTH)};
+    int cut = 0, largest = 0;
+    for (uint64_t trial = 0; trial < 200; trial++) {
+        image result = augmented(&black, (augmentation){.cutout = 0.4F}, trial);
+        int area = 0;
+        for (size_t i = 0; i < image_area(&black); i++)
+            area += result.pixels[i] != 0;
+        cut += area > 0;
+        largest = MAX(largest, area);
+    }
+    ck_assert(abs(cut - 100) < 25 && largest == 4 * 4);
+}
+END_TEST
+
+void batch_cases(TCase *cases)
+{
+    tcase_add_test(cases, a_shuffle_is_a_fair_permutation);
+    tcase_add_test(cases, labels_stay_with_their_pictures);
+    tcase_add_test(cases, a_batch_depends_on_its_request_alone);
+    tcase_add_loop_test(cases, digits_are_never_flipped, 0, 2);
+    tcase_add_test(cases, statistics_are_per_channel);
+    tcase_add_test(cases, a_label_out_of_range_is_refused);
+    tcase_add_test(cases, shifts_and_flips_move_whole_pixels);
+    tcase_add_test(cases, the_fast_warp_agrees_with_the_plain_one);
+    tcase_add_test(cases, a_zoom_keeps_a_ramp_straight_and_within_its_range);
+    tcase_add_test(cases, light_changes_within_its_amounts);
+    tcase_add_test(cases, a_cutout_is_a_square_half_of_the_time);
+}

@@ -1,0 +1,106 @@
+/* Tables of files and of pixels. */
+#include "fixture.h"
+
+#include "base/size.h"
+
+/* All say the same. */
+static const char *const spellings[] = {
+    "file,label\nimages/0.jpg,cat\nimages/1.jpg,cat\nimages/2.jpg,dog\nimages/3.jpg,dog\n",
+    "3.jpg,dog\n0.jpg,cat\n2.jpg,Dog\n1.jpg,cat\n1.jpg,cat",
+    "\xef\xbb\xbfsep=;\r\nMy pets, 2024\r\n\r\nClass;File "
+    "Name;\r\ncat;0.jpg;\r\n;;\r\ncat;1.jpg;\r\ndog;2.jpg;\r\ndog;3.jpg;\r\n",
+    "id\tbreed\n0\tcat\n1\tcat\nid\tbreed\n2\tdog\n3\tdog\n",
+    ",path,animal\n0,\"C:\\pets\\images\\0.jpg\", \"cat\"\n1,./images/1.jpg, cat "
+    "\n2,2.jpg,dog\n3,3.jpg,dog\n",
+    "# by hand\n0.jpg cat\n1.jpg  cat\n2.jpg dog\n3.jpg dog\n",
+    "file,note,label\n0.jpg,\"a \"\"big\"\",\nold "
+    "one\",cat\n1.jpg,,cat\n2.jpg,,dog\n3.jpg,,dog\n4.jpg,,\n",
+};
+
+START_TEST(a_list_of_files_reads_the_same_however_it_is_saved)
+{
+    write_pictures("images/*.jpg", 5);
+    write_text("set/clean.txt", spellings[0]);
+    write_text("set/labels.csv", spellings[_i]);
+    dataset *clean = load_set("set/clean.txt"), *data = load_set("set");
+    ck_assert(data->fingerprint == clean->fingerprint && data->identity == clean->identity);
+    dataset_free(clean);
+    expect_classes(data, "cat 1+1, dog 1+1");
+}
+END_TEST
+
+#define PIXELS "0,0,0,0,0,9,255,0,0,0,0,0,0,0,0,0"
+#define NAMES "p0,p1,p2,p3,p4,p5,p6,p7,p8,p9,p10,p11,p12,p13,p14,p15"
+
+static const struct {
+    const char *text, *cause;
+} mistakes[] = {
+    {"", "empty"},
+    {"<html><body>Not found", "web page"},
+    {"name,age\nRex,3\n", "found no rows"},
+    {"0.jpg,cat,big\n", "several columns"},
+    {"0.jpg\n1.jpg\n", "no column of labels"},
+    {"0.jpg,cat\n1.jpg,dog\n0.jpg,dog\n", "listed as both"},
+    {"0.jpg,cat\n\n1.jpg,\"dog\n", "line 3: a quotation mark"},
+    {"file,label\n0.jpg,cat\n1.jpg,dog, small\n", "line 3: there are more values"},
+    {"a.jpg,cat\nb.jpg,dog\n", "none of the files"},
+    {NAMES "\n" PIXELS "\n", "no column of labels"},
+    {"1," PIXELS "\n2,0,0\n", "line 2: there are 3 values, where 17"},
+    {"1,7," PIXELS "\n", "square"},
+    {"1,0,0,0,0,0,0.5,0,0,0,0,0,0,0,0,0,0\n", "'0.5' is not a whole number"},
+};
+
+START_TEST(mistakes_are_named)
+{
+    write_pictures("*.jpg", 2);
+    write_text("set/table.csv", mistakes[_i].text);
+    expect_refusal("set/table.csv", mistakes[_i].cause);
+    ck_assert(strstr(test_error.message, "table.csv"));
+}
+END_TEST
+
+static const char *const pixel_tables[] = {
+    "label," NAMES "\n7," PIXELS "\n7," PIXELS "\n10," PIXELS "\n10," PIXELS "\n",
+    "7," PIXELS "\n7.0," PIXELS "\n1.0e+01," PIXELS "\n10," PIXELS,
+    "id," NAMES ",class\n0," PIXELS ",7\n1," PIXELS ",7\n2," PIXELS ",10\n3," PIXELS ",10\n",
+    "label,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n7," PIXELS "\n7," PIXELS "\n10," PIXELS
+    "\n10," PIXELS,
+};
+
+START_TEST(pixel_tables_are_read)
+{
+    write_text("set/train.csv", pixel_tables[_i]);
+    write_text("set/test.csv", NAMES "\n" PIXELS "\n");
+    write_text("set/sample_submission.csv", "ImageId,Label\n1,0\n");
+    dataset *data = load_set("set");
+    ck_assert(data->kind == DATASET_PIXEL_CSV && data->height == 4 && data->channels == 1);
+    image picture = dataset_picture(data, PART_TEST, 0);
+    ck_assert(*image_at(&picture, 1, 1) == 9 && *image_at(&picture, 1, 2) == 255);
+    expect_classes(data, "7 1+1, 10 1+1");
+    ASSERT_TOLD("test.csv is not used");
+}
+END_TEST
+
+START_TEST(tables_can_give_the_test_part)
+{
+    write_pictures("train/*.jpg test/*.jpg", 3);
+    write_text("set/train.csv", "id,label\n0,a\n1,b\n2,b\n");
+    write_text("set/test.csv", "id,label\n0,b\n");
+    dataset *data = open_set("set");
+    ck_assert_str_eq(dataset_file(data, PART_TEST, 0), "test/0.jpg");
+    expect_classes(data, "a 1+0, b 2+1");
+    write_text("set/all.csv",
+               "file,kind,split\n0.jpg,a,train\n1.jpg,b,train\n2.jpg,a,val\n9.jpg,a,val\n");
+    expect_classes(load_set("set/all.csv"), "a 1+1, b 1+0");
+    ASSERT_TOLD("9.jpg");
+}
+END_TEST
+
+void csv_cases(TCase *cases)
+{
+    tcase_add_loop_test(cases, a_list_of_files_reads_the_same_however_it_is_saved, 0,
+                        COUNT_OF(spellings));
+    tcase_add_loop_test(cases, mistakes_are_named, 0, COUNT_OF(mistakes));
+    tcase_add_loop_test(cases, pixel_tables_are_read, 0, COUNT_OF(pixel_tables));
+    tcase_add_test(cases, tables_can_give_the_test_part);
+}
