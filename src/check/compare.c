@@ -203,7 +203,7 @@ bool compare_models(const compare_request *request, comparison *result, cnn_erro
     result->largest_difference = NAN;
     for (int i = 0; ok && i < 2; i++)
         ok = model_file_open(&sides[i].file, request->paths[i], error) &&
-             summarise(sides[i].file.list, &sides[i].totals, &result->memory, error);
+             model_file_summarise(&sides[i].file, &sides[i].totals, &result->memory, error);
     ok = ok && compare_listings(result, sides, error);
     for (int i = 0; i < 2; i++)
         model_file_close(&sides[i].file);

@@ -186,7 +186,13 @@ static void report_no_trial(const examination *exam, const trial *run, const cnn
 {
     const char *message = without_path(exam, cause->message);
     bool is_ours = exam->result->target == TARGET_CNN;
-    if (!is_ours && (cause->status != CNN_ERROR_INVALID || run->guessed))
+    if (is_ours && run->guessed) {
+        problem_add(exam->found, SEVERITY_WARNING, "open_shape",
+                    run->model->tensors[run->model->inputs[0]].name,
+                    "no trial run was possible: %s", message);
+        problem_fix(exam->found, "state the input's shape with --input-shape");
+    }
+    if (run->guessed || (!is_ours && cause->status != CNN_ERROR_INVALID))
         return;
     size_t before = exam->found->count;
     if (cause->status == CNN_ERROR_UNSUPPORTED && !run->model)
@@ -196,8 +202,7 @@ static void report_no_trial(const examination *exam, const trial *run, const cnn
     problem_add(exam->found, SEVERITY_ERROR,
                 cause->status == CNN_ERROR_UNSUPPORTED ? "unsupported_op" : "trial_run",
                 node_mentioned(exam->file.list, message), "%s", message);
-    problem_fix(exam->found, run->guessed ? "state the input's shape with --input-shape"
-                             : cause->status == CNN_ERROR_UNSUPPORTED
+    problem_fix(exam->found, cause->status == CNN_ERROR_UNSUPPORTED
                                  ? "name tensors with --input and --output that leave this part out"
                                  : "correct the model at its source, and export it again");
 }

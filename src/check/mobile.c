@@ -43,7 +43,7 @@ static void fix_with(const inquiry *at, bool repairable, const char *advice)
         problem_fix(at->found, "%s", advice);
 }
 
-static bool is_random(const char *op)
+bool op_is_random(const char *op)
 {
     return op_among(op, "RandomUniform RandomUniformInt RandomStandardNormal TruncatedNormal");
 }
@@ -55,10 +55,7 @@ static void report_random(const inquiry *at)
                 at->item->name, "%s, usually left over from dropout, %s%s", at->item->op,
                 has_kernel ? "can make results vary" : "has no kernel in early Android builds",
                 unless_needed(at));
-    if (at->needed)
-        problem_fix(at->found, "cnn export %s --out fixed.pb", at->model->path);
-    else
-        fix_by_export(at);
+    fix_by_export(at);
 }
 
 static void check_type(const inquiry *at, const mobile_kernel *kernel)
@@ -127,7 +124,7 @@ static void check_node(const inquiry *at)
         check_age(at, kernel);
     } else if (op_decodes_images(item->op) && at->needed) {
         report_decoder(at->model, item, MOBILE_EXPORT, at->found);
-    } else if (is_random(item->op)) {
+    } else if (op_is_random(item->op)) {
         report_random(at);
     } else {
         problem_add(at->found, level_of(at),

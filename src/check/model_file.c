@@ -1,12 +1,14 @@
 /* Picks the reader that lists a file. */
 #include "check/model_file.h"
 
+#include "base/size.h"
 #include "formats/listing/from_graph.h"
 #include "formats/listing/infer.h"
 #include "formats/listing/walk.h"
 #include "formats/tensorflow/tensorflow.h"
 #include "formats/tflite/tflite.h"
 
+#include <math.h>
 #include <sys/stat.h>
 
 static listing *list_tflite(const char *path, cnn_error *error)
@@ -51,4 +53,32 @@ void model_file_close(model_file *file)
     listing_free(file->list);
     graph_free(file->source);
     *file = (model_file){0};
+}
+
+/* A keep_prob of unknown rank hides every shape after it. This counts a second listing, in which
+ * all such inputs but the first are scalars. */
+static bool count_flops_past_knobs(const char *path, double *flops, cnn_error *error)
+{
+    model_file copy;
+    summary totals;
+    bool ok = model_file_open(&copy, path, error);
+    for (int i = 1; ok && i < copy.list->input_count; i++) {
+        shape *form = &copy.list->tensors[copy.list->inputs[i].tensor].shape;
+        form->rank = MAX(form->rank, 0);
+    }
+    ok = ok && listing_infer(copy.list, error) &&
+         summarise(copy.list, &totals, &copy.list->memory, error);
+    if (ok)
+        *flops = totals.flops;
+    model_file_close(&copy);
+    return ok;
+}
+
+bool model_file_summarise(const model_file *file, summary *totals, region *memory, cnn_error *error)
+{
+    if (!summarise(file->list, totals, memory, error))
+        return false;
+    bool may_have_knobs = listing_is_tensorflow(file->list) && file->list->input_count > 1;
+    return !isnan(totals->flops) || !may_have_knobs ||
+           count_flops_past_knobs(file->path, &totals->flops, error);
 }

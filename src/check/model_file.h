@@ -2,7 +2,7 @@
 #ifndef CHECK_MODEL_FILE_H
 #define CHECK_MODEL_FILE_H
 
-#include "formats/listing/listing.h"
+#include "check/summary.h"
 #include "formats/load.h"
 
 typedef struct model_file {
@@ -16,5 +16,9 @@ typedef struct model_file {
 bool model_file_open(model_file *file, const char *path, cnn_error *error);
 /* Harmless on {0} and after a failure to open. */
 void model_file_close(model_file *file);
+
+/* The totals of the file's listing. */
+bool model_file_summarise(const model_file *file, summary *totals, region *memory,
+                          cnn_error *error);
 
 #endif

@@ -8,6 +8,7 @@
 #include "formats/listing/edit.h"
 #include "formats/listing/walk.h"
 #include "formats/tensorflow/tensorflow.h"
+#include "passes/passes.h"
 
 enum {
     MAX_WARNINGS = 10
@@ -131,15 +132,54 @@ static bool repair(listing *list, ends *outputs, const observer *watcher, cnn_er
            warn_of_leftovers(list, outputs, watcher, error);
 }
 
+static bool has_random_ops(const listing *list)
+{
+    for (int i = 0; i < list->node_count; i++)
+        if (op_is_random(list->nodes[i].op))
+            return true;
+    return false;
+}
+
+/* Only the importer can tell dropout from other uses of random numbers, so a graph that has them
+ * goes through it and is listed again, from `encoded`. NULL if we cannot run the graph. */
+static listing *without_dropout(listing *list, const ends *outputs, buffer *encoded)
+{
+    cnn_error ignored;
+    load_options options = {.outputs = outputs->names, .output_count = outputs->count};
+    graph *model = tensorflow_import(list, &options, &ignored);
+    bool ok =
+        model && pass_optimise(model, &ignored) && tensorflow_encode(model, encoded, &ignored);
+    graph_free(model);
+    return ok ? tensorflow_list_bytes((bytes){encoded->data, encoded->size}, FORMAT_GRAPH_DEF,
+                                      &ignored)
+              : NULL;
+}
+
 static bool rewrite(listing *list, const load_options *cut, bool for_mobile, buffer *encoded,
                     cnn_error *error)
 {
     if (!listing_is_tensorflow(list))
         return FAIL(error, CNN_ERROR_ARGUMENT, "this is not a TensorFlow graph");
     ends outputs;
-    return cut_listing(list, cut, &outputs, error) && check_sound(list, error) &&
-           (!for_mobile || repair(list, &outputs, cut->watcher, error)) &&
-           tensorflow_encode_listing(list, encoded, error);
+    if (!cut_listing(list, cut, &outputs, error) || !check_sound(list, error))
+        return false;
+    if (!for_mobile)
+        return tensorflow_encode_listing(list, encoded, error);
+
+    buffer translated = {0};
+    int own_nodes = list->node_count;
+    listing *clean = has_random_ops(list) ? without_dropout(list, &outputs, &translated) : NULL;
+    list->node_count = own_nodes; /* the importer may have added some */
+    if (clean)
+        observer_notice(cut->watcher, NOTICE_WARNING,
+                        "dropout was removed, and with it any keep_prob or training flag: the app "
+                        "must no longer feed those");
+    listing *chosen = clean ? clean : list;
+    bool ok = listing_relink(chosen, error) && repair(chosen, &outputs, cut->watcher, error) &&
+              tensorflow_encode_listing(chosen, encoded, error);
+    listing_free(clean);
+    buffer_free(&translated);
+    return ok;
 }
 
 bool rewrite_graph(const char *path, const load_options *cut, bool for_mobile, const char *out,

@@ -37,6 +37,7 @@ typedef struct subject {
 void report_decoder(const subject *model, const listing_node *item, const char *target_flags,
                     problem_list *found);
 bool op_decodes_images(const char *op);
+bool op_is_random(const char *op);
 
 /* For every target: the listing's faults, variables, weights that are not finite, placeholders. */
 bool check_general(const subject *model, problem_list *found, cnn_error *error);

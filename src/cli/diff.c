@@ -77,7 +77,7 @@ static void put_row(buffer *out, const aspect *item, size_t width)
 static bool print_table(const compare_request *request, const comparison *result, bool same,
                         cnn_error *error)
 {
-    size_t width = strnlen(request->paths[0], WIDEST_COLUMN);
+    size_t width = strlen(request->paths[0]);
     for (size_t i = 0; i < result->count; i++)
         width = MAX(width, strnlen(result->aspects[i].values[0], WIDEST_COLUMN));
     buffer out = {0};

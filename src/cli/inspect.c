@@ -81,7 +81,7 @@ static bool report(invocation *call, const model_file *file, cnn_error *error)
 
     const bool *shown = select_nodes(list, options, &call->memory, error);
     summary totals;
-    if (!shown || !summarise(list, &totals, &call->memory, error))
+    if (!shown || !model_file_summarise(file, &totals, &call->memory, error))
         return false;
     if (options->dot)
         return print_dot(list, shown, error);

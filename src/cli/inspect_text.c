@@ -80,7 +80,7 @@ static void put_totals(buffer *out, const model_file *file, const summary *total
     put_heading(out, "FLOPs");
     buffer_printf(out, "%s\n",
                   totals->flops < 0x1p63 ? format_count((uint64_t)totals->flops).text
-                                         : "not known, since the input's size is open");
+                                         : "not known: the file leaves shapes open");
 }
 
 typedef enum column {

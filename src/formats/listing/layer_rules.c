@@ -121,7 +121,9 @@ static shape pool_shape(const infer_site *site)
 
 static shape transposed_convolution_shape(const infer_site *site)
 {
-    return merged(of_rank(4), input_as_shape(site, 0));
+    shape result = merged(of_rank(4), input_as_shape(site, 0));
+    set_extent(&result, 0, extent(input_shape(site, 2), 0));
+    return result;
 }
 
 static shape product_shape(const infer_site *site, shape batch, const char *flip_a,
