@@ -1,0 +1,1 @@
+suites += {'mobile': files('test_mobile.c')}

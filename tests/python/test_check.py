@@ -1,4 +1,4 @@
-"""`cnn check` on a faulty model for each rule, and `cnn diff`. Rules for .tflite files are apart."""
+"""`cnn check` on a faulty model for each rule but those of .tflite files, and `cnn diff`."""
 
 import json
 import zipfile

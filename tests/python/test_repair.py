@@ -62,7 +62,8 @@ def test_uint8_arithmetic_still_wraps_round(cnn, tmp_path):
 
 
 def test_int32_stays_exact_beyond_what_a_float_holds(cnn, tmp_path):
-    binary = ["AddV2", "Maximum", "Minimum", "Less", "LessEqual", "Greater", "GreaterEqual", "Equal", "NotEqual"]
+    binary = ["AddV2", "Maximum", "Minimum", "Equal", "NotEqual"]
+    binary += ["Less", "LessEqual", "Greater", "GreaterEqual"]
     unary = ["Neg", "Abs", "Square"]
     with saved_graph(tmp_path / "m.pb"):
         a, b = (v1.placeholder(tf.int32, name=name) for name in "ab")

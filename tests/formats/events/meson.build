@@ -1,0 +1,1 @@
+suites += {'events': files('test_events.c')}

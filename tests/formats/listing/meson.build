@@ -1,0 +1,1 @@
+suites += {'listing': files('test_listing.c')}
