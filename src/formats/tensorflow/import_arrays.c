@@ -8,10 +8,12 @@ enum {
     MAX_GATHERED = 64,
 };
 
+/* Both outputs of a Switch are its data, but the second of a Merge is not. */
 static int convert_identity(importer *reader, const imported_node *from, int port)
 {
-    (void)port;
-    return operand(reader, from, 0);
+    return port == 0 || strstr(from->node->op, "Switch")
+               ? operand(reader, from, 0)
+               : emit_refusal(reader, "its output %d is not supported", port);
 }
 
 const translation passing_translation = {"Identity", convert_identity, 1, .last_port = ANY_OUTPUTS};

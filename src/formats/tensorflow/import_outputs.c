@@ -147,7 +147,7 @@ static void trace_forward(const importer *reader, bool trains, candidate *all)
 }
 
 /* Walks back from the loose ends and the layers, and collects those that nothing leads on from. */
-static int collect_ends(const importer *reader, candidate *all, candidate *ends)
+static int collect_ends(const importer *reader, bool trains, candidate *all, candidate *ends)
 {
     int count = 0;
     for (int i = reader->list->node_count - 1; i >= 0; i--) {
@@ -159,7 +159,7 @@ static int collect_ends(const importer *reader, candidate *all, candidate *ends)
         }
         const candidate *first = &all[item->node->outputs[0]];
         bool is_end = !leads_on && first->flow == FLOW_FORWARD && first->depth > 0 &&
-                      (!read || first->is_layer);
+                      (!read || (trains && first->is_layer));
         if (is_end)
             ends[count++] = *first;
         for (int k = 0; (leads_on || is_end) && k < item->input_count; k++)
@@ -229,10 +229,11 @@ int *import_choose_outputs(importer *reader, int *count)
     int *outputs = region_new(&reader->scratch, room, sizeof *outputs, reader->error);
     if (!all || !ends || !outputs)
         return NULL;
-    trace_forward(reader, trace_back(reader, all), all);
+    bool trains = trace_back(reader, all);
+    trace_forward(reader, trains, all);
 
     bool declared = list->output_count > 0 && list->outputs[0].alias;
-    *count = declared ? list->output_count : collect_ends(reader, all, ends);
+    *count = declared ? list->output_count : collect_ends(reader, trains, all, ends);
     for (int i = 0; declared && i < *count; i++)
         ends[i] = all[list->outputs[i].tensor];
     if (*count == 0) {

@@ -129,8 +129,7 @@ static void take_merge(importer *reader, imported_node *item)
         }
     }
     item->dead = live == 0;
-    /* Output 1 tells which input was taken, and passing on would not give that. */
-    if (live == 1 && item->node->output_count == 1)
+    if (live == 1)
         pass_on(item, last);
 }
 

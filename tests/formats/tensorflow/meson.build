@@ -1,0 +1,4 @@
+suites += {
+  'protobuf': files('test_protobuf.c'),
+  'tensorflow': files('test_tensorflow.c'),
+}
