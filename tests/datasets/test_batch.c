@@ -70,9 +70,10 @@ START_TEST(labels_stay_with_their_pictures)
     dataset *data = load_arrays(pixels, COUNT);
     int32_t labels[COUNT + 1];
     const float *inputs = draw(data, (batch_request){PART_TRAIN, 0, COUNT + 1, true}, NULL, labels);
-    for (int i = 0; i < COUNT * SIZE; i++)
-        ck_assert_float_eq_tol(inputs[i], (float)pixels[labels[i / SIZE] * SIZE + i % SIZE] / 255,
-                               1e-7);
+    for (int i = 0; i < COUNT * SIZE; i++) {
+        uint8_t expected = pixels[labels[i / SIZE] * SIZE + i % SIZE];
+        ck_assert_float_eq_tol(inputs[i], (float)expected / 255, 1e-7);
+    }
     ck_assert_int_eq(labels[COUNT], labels[0]);
     dataset_free(data);
 }

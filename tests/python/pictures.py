@@ -16,7 +16,7 @@ def probe(mode: str, paths: Iterable[Path], program: str = "probe") -> list[Pixe
     """For each file, its [height, width, channels] pixels, or the message that refuses it."""
     default = Path(__file__).parents[2] / "build" / "cnn"
     build = Path(os.environ.get("CNN_PROGRAM", default)).parent
-    command = [build / "tests" / "image" / program, mode, *paths]
+    command: list[str | Path] = [build / "tests" / "image" / program, mode, *paths]
     output = io.BytesIO(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     results: list[Pixels | str] = []
     while line := output.readline().decode():

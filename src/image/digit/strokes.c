@@ -63,14 +63,17 @@ static patch flood(const image *ink, patches *found, uint32_t start)
 
 static bool find_patches(const image *ink, patches *found, cnn_error *error)
 {
-    for (uint32_t at = 0; at < image_area(ink); at++) {
-        if (!ink->pixels[at] || found->owners[at])
-            continue;
-        if (!memory_reserve(&found->items, &found->capacity, found->count + 1, sizeof(patch),
-                            error))
-            return false;
-        found->items[found->count] = flood(ink, found, at);
-        found->count++;
+    for (int y = 0; y < ink->height; y++) {
+        for (int x = 0; x < ink->width; x++) {
+            int at = y * ink->width + x;
+            if (!ink->pixels[at] || found->owners[at])
+                continue;
+            if (!memory_reserve(&found->items, &found->capacity, found->count + 1, sizeof(patch),
+                                error))
+                return false;
+            found->items[found->count] = flood(ink, found, (uint32_t)at);
+            found->count++;
+        }
     }
     return true;
 }
