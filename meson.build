@@ -1,5 +1,6 @@
 project('cnn', 'c',
   version: '0.1.0',
+  license: 'Apache-2.0',
   meson_version: '>= 0.61',
   default_options: ['c_std=c11', 'warning_level=2', 'buildtype=release', 'optimization=2'],
 )
@@ -21,6 +22,10 @@ add_project_arguments(
   language: 'c',
 )
 add_project_link_arguments('-Wl,--gc-sections', language: 'c')
+inference_only = get_option('inference_only')
+if inference_only
+  add_project_arguments('-DCNN_INFERENCE_ONLY', language: 'c')
+endif
 includes = include_directories('include', 'src', '.')
 
 # Each folder adds to these. The core is what inference needs.
@@ -47,6 +52,11 @@ foreach folder : [
   subdir(folder)
 endforeach
 
+if inference_only
+  full_sources = []
+  full_dependencies = []
+endif
+
 engine = static_library('engine', core_sources, full_sources,
   objects: core_objects,
   include_directories: includes,
@@ -59,9 +69,32 @@ engine_dependency = declare_dependency(
   dependencies: core_dependencies + full_dependencies,
 )
 
+subdir('lib')
+if inference_only
+  subdir_done()
+endif
+
 subdir('src/cli')
 # Here and not in src/cli, so that the program is build/cnn.
 program = executable('cnn', cli_sources, dependencies: engine_dependency, install: true)
 
-subdir('bench')
-subdir('tests')
+if meson.can_run_host_binaries()
+  foreach form, where : {
+    'man': ['cnn.1', get_option('mandir') / 'man1'],
+    'completion': ['cnn.bash', get_option('datadir') / 'bash-completion/completions'],
+  }
+    custom_target(form,
+      command: [program, 'help', '--' + form],
+      capture: true,
+      output: where[0],
+      install: true,
+      install_dir: where[1],
+    )
+  endforeach
+endif
+install_data('LICENSE', 'NOTICE', install_dir: get_option('datadir') / 'doc/cnn')
+
+if not meson.is_subproject()
+  subdir('bench')
+  subdir('tests')
+endif

@@ -1,7 +1,7 @@
 /* Hands a model to the reader of its format. */
 #include "formats/load.h"
 
-#include "base/path.h"
+#include "base/size.h"
 #include "formats/cnn/cnn_file.h"
 #include "formats/sidecar.h"
 #include "formats/tensorflow/tensorflow.h"
@@ -9,6 +9,7 @@
 #include "passes/passes.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 
 static const load_options no_options;
 
@@ -38,6 +39,30 @@ static bool apply_options(graph *model, const load_options *options, cnn_error *
            pass_set_input_shape(model, 0, *options->input_shape, error);
 }
 
+static graph *kept_if(bool ok, graph *model)
+{
+    if (!ok)
+        graph_free(model);
+    return ok ? model : NULL;
+}
+
+#ifdef CNN_INFERENCE_ONLY
+
+static graph *read_tensorflow(const char *path, bytes contents, model_format format,
+                              const load_options *options, cnn_error *error)
+{
+    (void)contents, (void)options;
+    error_set(
+        error, CNN_ERROR_UNSUPPORTED,
+        "the inference-only library does not read the %s format; export it to .cnn or .tflite",
+        model_format_name(format));
+    if (path)
+        error_prefix(error, "%s", path);
+    return NULL;
+}
+
+#else
+
 /* An exported model no longer has these, and `run` should not mind when they are fed. */
 static bool note_unused_inputs(graph *model, const listing *list, cnn_error *error)
 {
@@ -55,38 +80,38 @@ static bool note_unused_inputs(graph *model, const listing *list, cnn_error *err
     return ok;
 }
 
-static graph *kept_if(bool ok, graph *model)
+/* From `path`, which messages then name, or if that is NULL from `contents`. */
+static graph *read_tensorflow(const char *path, bytes contents, model_format format,
+                              const load_options *options, cnn_error *error)
 {
-    if (!ok)
-        graph_free(model);
-    return ok ? model : NULL;
-}
-
-/* Takes over the listing, which may be NULL. */
-static graph *import_listing(listing *list, const load_options *options, cnn_error *error)
-{
-    graph *model = list ? tensorflow_import(list, options, error) : NULL;
+    listing *list = path ? tensorflow_list(path, format, error)
+                         : tensorflow_list_bytes(contents, format, error);
+    if (!list)
+        return NULL;
+    graph *model = tensorflow_import(list, options, error);
     model = kept_if(model && note_unused_inputs(model, list, error), model);
-    if (list)
-        listing_free(list);
+    listing_free(list);
+    if (!model && path)
+        error_prefix(error, "%s", path);
     return model;
 }
 
+#endif
+
 /* Takes over the file. */
-static graph *read_file(mapped_file *file, model_format format, const load_options *options,
+static graph *read_file(mapped_file *file, model_format *format, const load_options *options,
                         cnn_error *error)
 {
-    graph *model;
-    if (format == FORMAT_CNN || format == FORMAT_TFLITE) {
-        model = format == FORMAT_CNN ? cnn_file_parse(file->contents, error)
-                                     : tflite_read(file->contents, error);
+    graph *model = NULL;
+    bool known = sniff_bytes(file->contents, format, error);
+    if (known && (*format == FORMAT_CNN || *format == FORMAT_TFLITE)) {
+        model = (*format == FORMAT_CNN ? cnn_file_parse : tflite_read)(file->contents, error);
         if (model) {
             model->file = *file;
             return kept_if(apply_options(model, options, error), model);
         }
-    } else {
-        model =
-            import_listing(tensorflow_list_bytes(file->contents, format, error), options, error);
+    } else if (known) {
+        model = read_tensorflow(NULL, file->contents, *format, options, error);
     }
     file_unmap(file);
     return model;
@@ -95,29 +120,17 @@ static graph *read_file(mapped_file *file, model_format format, const load_optio
 static graph *read_path(const char *path, const load_options *options, model_format *format,
                         cnn_error *error)
 {
-    /* A pipe can be read only once. */
-    cnn_error unused;
-    mapped_file file;
-    bool is_stream = !path_is_file(path) && !path_is_folder(path) && file_map(path, &file, &unused);
-    if (is_stream && !sniff_bytes(file.contents, format, error)) {
-        file_unmap(&file);
-        error_prefix(error, "%s", path);
-        return NULL;
-    }
+    /* A pipe can be read only once, so it is not sniffed beforehand. */
+    struct stat status;
+    bool is_stream = stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
     if (!is_stream && !sniff_path(path, format, error))
         return NULL;
-
-    graph *model;
-    if (is_stream || *format == FORMAT_CNN || *format == FORMAT_TFLITE) {
-        if (!is_stream && !file_map(path, &file, error))
-            return NULL;
-        model = read_file(&file, *format, options, error);
-    } else {
-        listing *list = tensorflow_list(path, *format, error);
-        if (!list)
-            return NULL;
-        model = import_listing(list, options, error);
-    }
+    if (!is_stream && *format != FORMAT_CNN && *format != FORMAT_TFLITE)
+        return read_tensorflow(path, (bytes){0}, *format, options, error);
+    mapped_file file;
+    if (!file_map(path, &file, error))
+        return NULL;
+    graph *model = read_file(&file, format, options, error);
     if (!model)
         error_prefix(error, "%s", path);
     return model;
@@ -140,13 +153,11 @@ graph *model_load(const char *path, const load_options *options, model_format *f
 graph *model_load_bytes(bytes contents, const load_options *options, cnn_error *error)
 {
     model_format format;
-    if (!sniff_bytes(contents, &format, error))
-        return NULL;
     void *copy;
-    if (posix_memalign(&copy, CACHE_LINE, contents.size) != 0) {
+    if (posix_memalign(&copy, CACHE_LINE, MAX(contents.size, 1)) != 0) {
         (void)FAIL_MEMORY(error);
         return NULL;
     }
     mapped_file file = {{memcpy(copy, contents.data, contents.size), contents.size}, true};
-    return read_file(&file, format, options ? options : &no_options, error);
+    return read_file(&file, &format, options ? options : &no_options, error);
 }

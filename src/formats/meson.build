@@ -1,5 +1,9 @@
 core_sources += files('ends.c', 'labels.c', 'load.c', 'record.c', 'sidecar.c', 'sniff.c')
 full_sources += files('export.c')
+if inference_only
+  # Sniffing still has to know a TensorFlow file in order to name it.
+  core_sources += files('tensorflow/protobuf.c')
+endif
 
 subdir('cnn')
 subdir('npy')

@@ -1,0 +1,1 @@
+suites += {'api': files('test_api.c')}
