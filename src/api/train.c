@@ -48,10 +48,10 @@ static bool read_arrays(const cnn_train_options *given, dataset_arrays *arrays, 
 {
     *arrays = (dataset_arrays){given->height, given->width, given->channels, given->class_count,
                                given->class_names};
-    const cnn_samples *parts[PART_COUNT] = {&given->train, &given->test};
+    const cnn_samples *parts[] = {[PART_TRAIN] = &given->train, [PART_TEST] = &given->test};
     if (!given->train.count)
         return FAIL(error, CNN_ERROR_ARGUMENT, "give either a data set or training samples");
-    for (int i = 0; i < PART_COUNT; i++) {
+    for (int i = PART_TRAIN; i <= PART_TEST; i++) {
         if (parts[i]->count > INT32_MAX ||
             (parts[i]->count && (!parts[i]->pixels || !parts[i]->labels)))
             return FAIL(error, CNN_ERROR_ARGUMENT,
