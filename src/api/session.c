@@ -2,6 +2,7 @@
 #include "api/session.h"
 
 #include "formats/ends.h"
+#include "formats/tensorflow/tensorflow.h"
 #include "ops/operands.h"
 #include "passes/passes.h"
 
@@ -76,6 +77,20 @@ bool session_open(session *run, graph *model, const tensor *arrays, int count,
     return run->state != NULL;
 }
 
+/* A TensorFlow graph's learning phase is decided when it is imported. */
+static bool check_phase(const graph *model, const tensor *array, cnn_error *error)
+{
+    char key[FILENAME_MAX];
+    snprintf(key, sizeof key, TENSORFLOW_ASSUMED_PREFIX "%.*s", (int)strcspn(array->name, ":"),
+             array->name);
+    const char *assumed = graph_property(model, key);
+    if (!assumed || !shape_elements(&array->shape) ||
+        (element_real(array->type, array->data, 0) != 0) == (*assumed != '0'))
+        return true;
+    return FAIL(error, CNN_ERROR_UNSUPPORTED, "the model is run for inference, so '%s' must be %s",
+                array->name, assumed);
+}
+
 static bool convert(const tensor *array, const tensor *input, void *data, cnn_error *error)
 {
     if (array->type == input->type) {
@@ -105,7 +120,8 @@ bool session_run(session *run, const graph *model, const tensor *arrays, int cou
 {
     for (int i = 0; i < count; i++) {
         const tensor *input = plan_tensor(run->program, graph_find(model, arrays[i].name));
-        if (!convert(&arrays[i], input, context_feed(run->state, i), error))
+        if (!check_phase(model, &arrays[i], error) ||
+            !convert(&arrays[i], input, context_feed(run->state, i), error))
             return false;
     }
     context_run(run->state);

@@ -88,6 +88,11 @@ static graph *read_tensorflow(const char *path, bytes contents, model_format for
                          : tensorflow_list_bytes(contents, format, error);
     if (!list)
         return NULL;
+    bool is_bare_graph = path && (format == FORMAT_GRAPH_DEF || format == FORMAT_GRAPH_TEXT);
+    if (is_bare_graph && !tensorflow_restore_beside(list, path, options->watcher, error)) {
+        listing_free(list);
+        return NULL;
+    }
     graph *model = tensorflow_import(list, options, error);
     model = kept_if(model && note_unused_inputs(model, list, error), model);
     listing_free(list);

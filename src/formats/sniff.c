@@ -175,7 +175,7 @@ static bool sniff_protobuf(bytes contents, model_format *format, cnn_error *erro
 
 bool sniff_bytes(bytes contents, model_format *format, cnn_error *error)
 {
-    if (!contents.size)
+    if (!contents.data || !contents.size)
         return FAIL(error, CNN_ERROR_INVALID, "the file is empty");
     if (bytes_match(contents, 0, CNN_FILE_MAGIC) || bytes_match(contents, 4, "TFL3")) {
         *format = bytes_match(contents, 0, CNN_FILE_MAGIC) ? FORMAT_CNN : FORMAT_TFLITE;
