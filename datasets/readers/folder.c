@@ -106,9 +106,10 @@ static bool add_test_part(dataset *data, const roles *parts, cnn_error *error)
 }
 
 /* The tables directly in the folder, by role; of several with one role, the first by name. A table
- * with no role counts if it is the only one, or if its name speaks of labels. */
-static bool find_tables(dataset *data, const char *folder, const char *tables[ROLE_COUNT],
-                        cnn_error *error)
+ * with no role counts if its name speaks of labels, or if it is the only one and the pictures are
+ * not `labelled` without it. */
+static bool find_tables(dataset *data, const char *folder, bool labelled,
+                        const char *tables[ROLE_COUNT], cnn_error *error)
 {
     DIR *listing = opendir(folder);
     size_t total = 0;
@@ -131,7 +132,7 @@ static bool find_tables(dataset *data, const char *folder, const char *tables[RO
     if (listing)
         closedir(listing);
     if (!tables[ROLE_TRAIN])
-        tables[ROLE_TRAIN] = total == 1 ? last : tables[ROLE_NONE];
+        tables[ROLE_TRAIN] = total == 1 && !labelled ? last : tables[ROLE_NONE];
     return ok;
 }
 
@@ -141,7 +142,7 @@ static bool try_tables(dataset *data, const char *folder, bool labelled, bool *d
                        cnn_error *error)
 {
     const char *tables[ROLE_COUNT] = {0};
-    if (!find_tables(data, folder, tables, error))
+    if (!find_tables(data, folder, labelled, tables, error))
         return false;
     if (!tables[ROLE_TRAIN])
         return true;
