@@ -10,6 +10,24 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Memory that the caller will need soon. A GEMM is bound by arithmetic, so it fetches a little of
+ * this in every step and takes it off the list. Start from {0}. */
+typedef struct lookahead {
+    struct lookahead_rows {
+        const float *start;
+        size_t rows, columns, stride;
+    } pending[4];
+    size_t first, count;
+    size_t done; /* floats of the first pending row */
+} lookahead;
+
+static inline void lookahead_add(lookahead *list, const float *start, size_t rows, size_t columns,
+                                 size_t stride)
+{
+    if (rows && columns)
+        list->pending[list->count++] = (struct lookahead_rows){start, rows, columns, stride};
+}
+
 /* C = clamp([C +] [bias +] A B [+ residual]). The caller blocks for the caches. */
 typedef struct gemm_block {
     size_t rows, columns, depth;
@@ -25,6 +43,7 @@ typedef struct gemm_block {
     const float *residual; /* laid out as C, or NULL */
     const limits *clamp;   /* or NULL */
     bool accumulate;
+    lookahead *soon; /* or NULL */
 } gemm_block;
 
 /* Adam: m = beta1 m + (1 - beta1) g;  v = beta2 v + (1 - beta2) g^2;

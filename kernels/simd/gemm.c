@@ -24,47 +24,91 @@ INLINE size_t lanes_of(const gemm_panel *panel, tile_shape tile, int vector)
     UNROLL for (int i = 0; (i) < (tile).rows; (i)++)                                               \
         UNROLL for (int j = 0; (j) < (tile).vectors; (j)++)
 
+/* Hides where a pointer came from. Otherwise the compiler keeps one for every row of every array,
+ * on the stack, and updates them all for each tile. */
+#define OPAQUE(pointer) __asm__("" : "+r"(pointer))
+
 INLINE void add_tile(const gemm_panel *panel, tile_shape tile, const float *from, size_t stride,
                      vec sums[TILE_ROWS][TILE_VECTORS])
 {
+    UNROLL
+    for (int i = 0; i < tile.rows; i++, from += stride) {
+        OPAQUE(from);
+        UNROLL
+        for (int j = 0; j < tile.vectors; j++)
+            sums[i][j] += vec_get(from + (size_t)j * LANES, lanes_of(panel, tile, j));
+    }
+}
+
+enum {
+    LINE_FLOATS = 16
+};
+
+/* Takes up to `lines` cache lines off the list. Returns NULL if it is empty. */
+INLINE const float *take_lines(lookahead *list, size_t lines)
+{
+    if (!list || list->first == list->count)
+        return NULL;
+    struct lookahead_rows *next = &list->pending[list->first];
+    const float *start = next->start + list->done;
+    list->done += lines * LINE_FLOATS;
+    if (list->done >= next->columns) {
+        list->done = 0;
+        next->start += next->stride;
+        list->first += --next->rows == 0;
+    }
+    return start;
+}
+
+/* One step of depth. One pointer into A serves three rows through scaled addressing. */
+INLINE void multiply_step(const gemm_panel *panel, tile_shape tile, const float **a,
+                          const float **b, vec sums[TILE_ROWS][TILE_VECTORS])
+{
+    const gemm_block *block = panel->block;
+    vec columns[TILE_VECTORS];
+    UNROLL
+    for (int j = 0; j < tile.vectors; j++)
+        columns[j] = vec_get(*b + (size_t)j * LANES, lanes_of(panel, tile, j));
     EACH_SUM(tile, i, j)
-    sums[i][j] += vec_get(from + (size_t)i * stride + (size_t)j * LANES, lanes_of(panel, tile, j));
+    sums[i][j] =
+        vec_fma(vec_splat(a[i / 3][(size_t)(i % 3) * block->a_row]), columns[j], sums[i][j]);
+    *b += block->b_depth;
+    UNROLL
+    for (int i = 0; i < tile.rows; i += 3) {
+        a[i / 3] += block->a_depth;
+        OPAQUE(a[i / 3]);
+    }
 }
 
 INLINE void multiply_tile(const gemm_panel *panel, size_t row, tile_shape tile)
 {
     const gemm_block *block = panel->block;
-    const size_t a_row = block->a_row, a_depth = block->a_depth, b_depth = block->b_depth;
+
     const size_t c_row = block->c_row;
     const float *b = panel->b;
+    OPAQUE(row);
     float *c = panel->c + row * c_row;
 
-    /* One pointer serves three rows through scaled addressing. */
     const float *a[(TILE_ROWS + 2) / 3];
     vec sums[TILE_ROWS][TILE_VECTORS];
     UNROLL
     for (int i = 0; i < tile.rows; i++) {
         if (i % 3 == 0)
-            a[i / 3] = block->a + (row + (size_t)i) * a_row;
-        __builtin_prefetch(c + (size_t)i * c_row, 1);
+            a[i / 3] = block->a + (row + (size_t)i) * block->a_row;
     }
     EACH_SUM(tile, i, j)
     sums[i][j] = vec_zero();
 
-    _Pragma("GCC unroll 2") for (size_t k = block->depth; k; k--, b += b_depth)
-    {
-        vec columns[TILE_VECTORS];
-        UNROLL
-        for (int j = 0; j < tile.vectors; j++)
-            columns[j] = vec_get(b + (size_t)j * LANES, lanes_of(panel, tile, j));
-        EACH_SUM(tile, i, j)
-        sums[i][j] = vec_fma(vec_splat(a[i / 3][(size_t)(i % 3) * a_row]), columns[j], sums[i][j]);
-        UNROLL
-        for (int i = 0; i < tile.rows; i += 3) {
-            a[i / 3] += a_depth;
-            __asm__("" : "+r"(a[i / 3])); /* or the compiler keeps a pointer a row, and spills */
-        }
+    size_t pairs = block->depth / 2;
+    const float *soon = take_lines(block->soon, pairs);
+    const size_t advance = soon ? LINE_FLOATS : 0;
+    for (soon = soon ? soon : c; pairs; pairs--, soon += advance) {
+        __builtin_prefetch(soon, 0, 2);
+        multiply_step(panel, tile, a, &b, sums);
+        multiply_step(panel, tile, a, &b, sums);
     }
+    if (block->depth % 2)
+        multiply_step(panel, tile, a, &b, sums);
 
     if (block->accumulate)
         add_tile(panel, tile, c, c_row, sums);
@@ -77,8 +121,13 @@ INLINE void multiply_tile(const gemm_panel *panel, size_t row, tile_shape tile)
         EACH_SUM(tile, i, j)
         sums[i][j] = vec_clamp(sums[i][j], clamp);
     }
-    EACH_SUM(tile, i, j)
-    vec_put(c + (size_t)i * c_row + (size_t)j * LANES, sums[i][j], lanes_of(panel, tile, j));
+    UNROLL
+    for (int i = 0; i < tile.rows; i++, c += c_row) {
+        OPAQUE(c);
+        UNROLL
+        for (int j = 0; j < tile.vectors; j++)
+            vec_put(c + (size_t)j * LANES, sums[i][j], lanes_of(panel, tile, j));
+    }
 }
 
 INLINE size_t multiply_tiles(const gemm_panel *panel, size_t row, size_t end, tile_shape tile)
@@ -108,7 +157,7 @@ INLINE void multiply_panel(const gemm_panel *panel, int vectors, bool partial)
     multiply_tiles(panel, row, rows, (tile_shape){1, vectors, partial});
 }
 
-static gemm_panel panel_at(const gemm_block *block, size_t column)
+INLINE gemm_panel panel_at(const gemm_block *block, size_t column)
 {
     size_t index = column / PANEL, within = column % PANEL;
     size_t c_offset = index * (block->c_panel ? block->c_panel : PANEL) + within;

@@ -87,6 +87,11 @@ INLINE void transform_patch(int span, patch tile, const float *x, float *values,
                 in[j] = __builtin_expect(tile.columns >> j & 1, 1) ? vec_get(x + at, lanes)
                                                                    : vec_zero();
             transform(span, in, out);
+            /* The processor does not foresee so many short streams. */
+            UNROLL
+            for (size_t j = 2; j < (size_t)span; j++)
+                __builtin_prefetch(
+                    (const void *)((uintptr_t)x + (at + (j - 2) * tile.channels) * sizeof *x));
         }
         UNROLL
         for (int j = 0; j < span; j++)

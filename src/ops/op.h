@@ -14,7 +14,7 @@
 enum {
     FUSE_ADD = 1,   /* add a tensor of the same shape, which comes as the last input */
     FUSE_CLAMP = 2, /* ReLU or ReLU6 */
-    FUSE_POOL = 4,  /* 2x2 max-pool with stride 2; only together with FUSE_CLAMP */
+    FUSE_POOL = 4,  /* 2x2 max-pool with stride 2; only with FUSE_CLAMP, never with FUSE_ADD */
 };
 
 /* A node and its tensors, whose shapes are known. An input has data if it is known when planning.

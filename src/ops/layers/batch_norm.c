@@ -294,7 +294,7 @@ static void backward(const op_call *call)
         run_pass((pass){call, spread_gradient, true});
 }
 
-const op op_batch_norm = {.name = "BatchNorm",
+const op op_batch_norm = {.name = "batch_norm",
                           .min_inputs = INPUT_COUNT,
                           .max_inputs = INPUT_COUNT,
                           .infer = infer,

@@ -107,7 +107,7 @@ static void backward(const op_call *call)
     ((const conv_state *)call->state)->algorithm->backward(&own);
 }
 
-const op op_conv = {.name = "Conv",
+const op op_conv = {.name = "conv",
                     .min_inputs = 2,
                     .max_inputs = 3,
                     .infer = infer,

@@ -31,7 +31,9 @@ static double cost(const op_site *site, const geometry *sizes)
         return INFINITY;
     double pixels = (double)sizes->batch * (double)sizes->down.out * (double)sizes->along.out;
     double depth = (double)(sizes->down.taps * sizes->along.taps * sizes->in_channels);
-    return conv_passes(site) *
+    /* The others pad so few channels to a whole vector, which their own models count too kindly. */
+    const double advantage = 2;
+    return conv_passes(site) / advantage *
            conv_product_cycles(site->compute.kernels, pixels, depth, sizes->out_channels);
 }
 

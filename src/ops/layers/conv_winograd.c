@@ -131,21 +131,43 @@ static void enter_stage(void *argument, size_t task, int thread)
     }
 }
 
-static void multiply_position(const block *job, size_t position, const domain *from,
-                              const filter_domain *side, const domain *to)
+static const float *filter_at(const block *job, const filter_domain *side, size_t position)
 {
     const float *filter = job->plan->transformed ? job->plan->transformed : job->call->scratch;
+    return filter + position * side->position_stride;
+}
+
+/* What the products of the next position will read. */
+static void look_past(const block *job, size_t position, lookahead *soon)
+{
+    const winograd_plan *plan = job->plan;
+    const filter_domain *side = job->backward ? &plan->transposed : &plan->filter;
+    size_t next = (position + 1) % plan->positions, count = job->tiles.end - job->tiles.begin;
+    lookahead_add(soon, filter_at(job, side, next), 1, side->layout.floats, 0);
+    if (job->backward)
+        lookahead_add(soon, job->sums + next * plan->filter.position_stride, 1,
+                      plan->filter.layout.floats, 0);
+    const domain *sides[] = {&plan->inputs, &plan->outputs};
+    for (size_t i = 0; i < COUNT_OF(sides); i++)
+        lookahead_add(soon, job->memory + sides[i]->at + next * sides[i]->position_stride, 1,
+                      count * sides[i]->tile_stride, 0);
+}
+
+static void multiply_position(const block *job, size_t position, const domain *from,
+                              const filter_domain *side, const domain *to, lookahead *soon)
+{
     gemm_block product = {.rows = job->tiles.end - job->tiles.begin,
                           .a = job->memory + from->at + position * from->position_stride,
                           .a_row = from->tile_stride,
                           .a_depth = 1,
                           .c = job->memory + to->at + position * to->position_stride,
-                          .c_row = to->tile_stride};
-    use_packed(&product, &side->layout, filter + position * side->position_stride);
+                          .c_row = to->tile_stride,
+                          .soon = soon};
+    use_packed(&product, &side->layout, filter_at(job, side, position));
     matmul(job->kernels, &product);
 }
 
-static void sum_position(const block *job, size_t position)
+static void sum_position(const block *job, size_t position, lookahead *soon)
 {
     const winograd_plan *plan = job->plan;
     gemm_block product = {
@@ -160,7 +182,8 @@ static void sum_position(const block *job, size_t position)
         .c = job->sums + position * plan->filter.position_stride,
         .c_row = plan->filter.layout.width,
         .c_panel = plan->filter.layout.panel_stride,
-        .accumulate = !job->first_sums};
+        .accumulate = !job->first_sums,
+        .soon = soon};
     job->kernels->gemm(&product);
 
     /* At the point 1, in both directions, the transform of a tile is its plain sum. */
@@ -179,13 +202,16 @@ static void multiply_stage(void *argument, size_t task, int thread)
     const winograd_plan *plan = job->plan;
     span positions = span_share(plan->positions, 1, task, job->tasks);
     for (size_t position = positions.begin; position < positions.end; position++) {
+        lookahead soon = {0};
+        look_past(job, position, &soon);
         if (!job->backward) {
-            multiply_position(job, position, &plan->inputs, &plan->filter, &plan->outputs);
+            multiply_position(job, position, &plan->inputs, &plan->filter, &plan->outputs, &soon);
             continue;
         }
-        sum_position(job, position);
+        sum_position(job, position, &soon);
         if (job->call->input_gradients[0]) /* the inputs give way to their gradients */
-            multiply_position(job, position, &plan->outputs, &plan->transposed, &plan->inputs);
+            multiply_position(job, position, &plan->outputs, &plan->transposed, &plan->inputs,
+                              &soon);
     }
 }
 

@@ -10,7 +10,7 @@ enum {
     BLOCK_FLOATS = 32768, /* of weights that are packed at once */
     BLOCK_COLUMNS = 512,
     STRIP_FLOATS = 6144, /* of gradient that is made and applied at once */
-    CHUNK_TILES = 4,
+    CHUNK_TILES = 2,
 };
 
 typedef struct dense_state {
@@ -158,6 +158,11 @@ static void forward_task(void *argument, size_t task, int thread)
             pack_panels(kernels, &layout, all_panels(&layout), product.b, state->out, packed);
             use_packed(&product, &layout, packed);
         }
+        lookahead soon = {0};
+        size_t next = k + product.depth;
+        lookahead_add(&soon, weights + next * state->out, MIN(state->block_depth, depth.end - next),
+                      product.columns, state->out);
+        product.soon = &soon;
         matmul(kernels, &product);
     }
 }
@@ -175,7 +180,7 @@ static void forward(const op_call *call)
 }
 
 /* The batch is the vector here, so that the weights need no transposing. */
-static void input_gradient(const op_call *call, span inputs, float *staged)
+static void input_gradient(const op_call *call, span inputs, float *staged, lookahead *soon)
 {
     const dense_state *state = call->state;
     const kernel_table *kernels = call->site->compute.kernels;
@@ -184,7 +189,8 @@ static void input_gradient(const op_call *call, span inputs, float *staged)
                           .a_row = state->out,
                           .a_depth = 1,
                           .c = staged,
-                          .c_row = round_up(state->rows, MAX_LANES)};
+                          .c_row = round_up(state->rows, MAX_LANES),
+                          .soon = soon};
     use_packed(&product, &state->transposed, (float *)call->scratch + state->transposed_at);
     if (kernels->panel)
         product.columns = round_up(product.columns, kernels->lanes);
@@ -201,8 +207,17 @@ static void backward_task(void *argument, size_t task, int thread)
     const weight_update *update = call->update;
     span inputs = {task * state->chunk, MIN((task + 1) * state->chunk, state->in)};
     float *staged = thread_memory(call, thread);
+    /* This chunk's moments, then the next chunk's weights. */
+    lookahead soon = {0};
+    size_t first = inputs.begin * state->out, count = inputs.end * state->out - first;
+    if (update)
+        lookahead_add(&soon, update->first_moments + first, 1, count, 0);
+    if (update && update->rule.adam)
+        lookahead_add(&soon, update->second_moments + first, 1, count, 0);
+    lookahead_add(&soon, (const float *)call->inputs[1] + first + count, inputs.end < state->in,
+                  count, 0);
     if (call->input_gradients[0])
-        input_gradient(call, inputs, staged);
+        input_gradient(call, inputs, staged, &soon);
     if (!update && !call->input_gradients[1])
         return;
     for (size_t k = inputs.begin; k < inputs.end; k += state->strip) {
@@ -212,7 +227,8 @@ static void backward_task(void *argument, size_t task, int thread)
                               .a_row = 1,
                               .a_depth = state->in,
                               .c = update ? staged : call->input_gradients[1] + at,
-                              .c_row = state->out};
+                              .c_row = state->out,
+                              .soon = &soon};
         use_packed(&product, &state->gradient, call->scratch);
         matmul(kernels, &product);
         if (update)
@@ -255,7 +271,7 @@ static void backward(const op_call *call)
     pool_run(call->workers, backward_task, (void *)call, divide_up(state->in, state->chunk));
 }
 
-const op op_dense = {.name = "Dense",
+const op op_dense = {.name = "dense",
                      .min_inputs = 2,
                      .max_inputs = 3,
                      .infer = infer,

@@ -80,7 +80,7 @@ static void forward(const op_call *call)
     pool_run(call->workers, forward_task, (void *)call, state->tasks);
 }
 
-const op op_depthwise = {.name = "Depthwise",
+const op op_depthwise = {.name = "depthwise",
                          .min_inputs = 2,
                          .max_inputs = 3,
                          .infer = infer,

@@ -68,7 +68,7 @@ static void backward(const op_call *call)
         apply_mask(call, call->output_gradient, call->input_gradients[0]);
 }
 
-const op op_dropout = {.name = "Dropout",
+const op op_dropout = {.name = "dropout",
                        .min_inputs = 1,
                        .max_inputs = 1,
                        .infer = infer,

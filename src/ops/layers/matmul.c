@@ -48,7 +48,9 @@ void pack_transposed(const kernel_table *kernels, const packing *layout, span pa
 
 void matmul(const kernel_table *kernels, const gemm_block *product)
 {
-    if (!kernels->panel) {
+    bool one_block = product->depth * kernels->panel <= PANEL_FLOATS &&
+                     product->rows <= MOST_TILES * kernels->tile_rows;
+    if (!kernels->panel || one_block) {
         kernels->gemm(product);
         return;
     }

@@ -176,5 +176,5 @@ static void backward(const op_call *call)
         .forward = forward, .backward = backward                                                   \
     }
 
-const op op_max_pool = POOL_OP("MaxPool");
-const op op_average_pool = POOL_OP("AveragePool");
+const op op_max_pool = POOL_OP("max_pool");
+const op op_average_pool = POOL_OP("average_pool");

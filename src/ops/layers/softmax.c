@@ -19,4 +19,4 @@ static void forward(const op_call *call)
 }
 
 const op op_softmax = {
-    .name = "Softmax", .min_inputs = 1, .max_inputs = 1, .infer = infer, .forward = forward};
+    .name = "softmax", .min_inputs = 1, .max_inputs = 1, .infer = infer, .forward = forward};

@@ -39,4 +39,4 @@ static void forward(const op_call *call)
 }
 
 const op op_standardise = {
-    .name = "Standardise", .min_inputs = 1, .max_inputs = 1, .infer = infer, .forward = forward};
+    .name = "standardise", .min_inputs = 1, .max_inputs = 1, .infer = infer, .forward = forward};

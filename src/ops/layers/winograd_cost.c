@@ -16,7 +16,9 @@ enum {
 
 static const double TRANSFORM_CYCLES = 2.6; /* for one vector at one position */
 static const double SPILL_CYCLES = 1.0;     /* more, when the block leaves the core's cache */
-static const double FILTER_CYCLES = 0.25;   /* to move one float of a transformed filter */
+static const double SHARE_CYCLES = 1.0;     /* more again, when it passes between cores */
+/* To move one float of a transformed filter, from the last cache or from beyond it. */
+static const double FILTER_CYCLES = 0.25, LARGE_FILTER_CYCLES = 0.6, LARGE_FILTER_FLOATS = 2e6;
 
 static const winograd_form forms[] = {{2, 3}, {4, 3}, {6, 3}, {2, 5}, {4, 5}};
 
@@ -59,11 +61,12 @@ static double cycles(const op_site *site, const winograd_plan *plan)
 
     double products = passes * conv_product_cycles(kernels, tiles, (double)sizes->in_channels,
                                                    sizes->out_channels);
-    bool spills = plan->shared || (double)plan->block * (double)plan->positions * (in + out) *
-                                          (double)kernels->lanes >
-                                      1.5 * PRIVATE_BLOCK_FLOATS;
+    bool spills =
+        (double)plan->block * (double)plan->positions * (in + out) * (double)kernels->lanes >
+        1.5 * PRIVATE_BLOCK_FLOATS;
     double transforms = tiles * (passes * in + (site->training ? 2 : 1) * out) *
-                        (TRANSFORM_CYCLES + (spills ? SPILL_CYCLES : 0));
+                        (TRANSFORM_CYCLES + (spills ? SPILL_CYCLES : 0) +
+                         (plan->shared && threads > 1 ? SHARE_CYCLES : 0));
 
     /* The filter is read for each block, mostly in the shadow of the products, except that each
      * thread waits for its first reading. In training it is also written twice, and each part's
@@ -72,8 +75,9 @@ static double cycles(const op_site *site, const winograd_plan *plan)
     double moves = passes * (readers + 0.4 * tiles / (double)plan->block);
     if (!conv_constant_filter(site))
         moves += site->training ? 3 + 2 * (double)plan->parts : 1.5;
-    double filter =
-        moves * FILTER_CYCLES * (double)sizes->in_channels * (double)sizes->out_channels;
+    double weights = (double)sizes->in_channels * (double)sizes->out_channels;
+    bool large = weights * (double)plan->positions > LARGE_FILTER_FLOATS;
+    double filter = moves * weights * (large ? LARGE_FILTER_CYCLES : FILTER_CYCLES);
 
     /* The time is that of the busiest thread. */
     size_t pieces = site->training ? sizes->batch : divide_up(plan->tiles, kernels->tile_rows);
