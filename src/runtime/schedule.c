@@ -94,7 +94,8 @@ static void fuse(const schedule *order, usage *uses, step *current)
         fuse_add(order, uses, current);
     if (offered & FUSE_CLAMP)
         fuse_clamp(order, uses, current);
-    if ((offered & FUSE_POOL) && (current->site.fused & FUSE_CLAMP))
+    /* No kernel pools and adds a residual at once. */
+    if ((offered & FUSE_POOL) && current->site.fused == FUSE_CLAMP)
         fuse_pool(order, uses, current);
 }
 

@@ -44,7 +44,9 @@ def test_int8_is_timed_on_request(cnn, tiny_net):
 
 def test_models_from_the_wild(cnn, shared):
     for model in sorted((shared / "models").glob("*/model.*")):
-        (line,) = cnn.json("bench", "--net", model, *QUICK)
+        unguessable = model.parent.name == "pb_keras_pad_flatten"
+        shape = ("--input-shape", "1,80,80,3") if unguessable else ()
+        (line,) = cnn.json("bench", "--net", model, *shape, *QUICK)
         assert (line["job"], line["batch"]) == ("infer", 1)
         assert line["weights"] == ("int8" if "int8" in model.parent.name else "f32")
     model = shared / "models" / "tflite_resnet8_float" / "model.tflite"

@@ -85,6 +85,14 @@ static int random_activation(sketch *draft, int x)
     return sketch_unary(draft, draft->smooth ? OP_TANH : kind, x);
 }
 
+static int random_block(sketch *draft, int x, int residual, int channels)
+{
+    x = sketch_conv(draft, x, 3, channels, channels);
+    x = rng_below(&draft->stream, 2) ? sketch_norm(draft, x, channels) : x;
+    x = sketch_node(draft, OP_ADD, (int[]){x, residual}, 2, (attributes){0});
+    return random_activation(draft, x);
+}
+
 /* `earlier` has the shape of `x`, and may be the same tensor. */
 static int random_node(sketch *draft, int x, int earlier, int channels)
 {
@@ -100,10 +108,7 @@ static int random_node(sketch *draft, int x, int earlier, int channels)
         earlier = sketch_unary(draft, OP_SIGMOID, earlier);
         return sketch_node(draft, OP_ADD, (int[]){x, earlier}, 2, (attributes){0});
     case 4:
-        x = sketch_conv(draft, x, 3, channels, channels);
-        x = rng_below(&draft->stream, 2) ? sketch_norm(draft, x, channels) : x;
-        x = sketch_node(draft, OP_ADD, (int[]){x, earlier}, 2, (attributes){0});
-        return random_activation(draft, x);
+        return random_block(draft, x, earlier, channels);
     case 5:
         earlier = sketch_unary(draft, OP_SIGMOID, earlier);
         return sketch_node(draft, OP_MULTIPLY, (int[]){x, earlier}, 2, (attributes){0});
@@ -128,7 +133,8 @@ sketch sketch_random(uint64_t seed, bool smooth, bool unfusable)
         x = sketch_conv(&draft, x, 3, channels, wider);
         channels = wider;
         x = rng_below(&draft.stream, 3) ? x : sketch_norm(&draft, x, channels);
-        x = random_activation(&draft, x);
+        x = rng_below(&draft.stream, 3) ? random_activation(&draft, x)
+                                        : random_block(&draft, x, x, channels);
         x = sketch_pool(&draft, smooth ? OP_AVERAGE_POOL : OP_MAX_POOL, x,
                         rng_below(&draft.stream, 2) ? PADDING_SAME : PADDING_VALID);
         int history[NODES_IN_STAGE];
