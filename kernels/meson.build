@@ -26,6 +26,10 @@ simd_sources = files(
   'simd/winograd_output.c',
 )
 simd_flags = ['-ffp-contract=fast']
+compact_flags = ['-DKERNELS_COMPACT'] + cc.get_supported_arguments('-Wno-maybe-uninitialized')
+if get_option('b_sanitize') != 'none' or get_option('b_coverage')
+  simd_flags += compact_flags
+endif
 
 # Each instruction set's folder, with the flags that only its own files are compiled with.
 instruction_sets = {}

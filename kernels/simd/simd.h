@@ -19,8 +19,14 @@
 
 #include <string.h>
 
+/* Under a sanitizer, all those copies would take minutes to compile. */
+#ifdef KERNELS_COMPACT
+#define INLINE static inline
+#define UNROLL
+#else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
+#endif
 #define NO_UNROLL _Pragma("GCC unroll 1")
 
 #include VECTOR_HEADER
