@@ -9,7 +9,10 @@
 
 enum {
     ONE = 1 << 16, /* coordinates are fixed-point */
-    UNIT = 256,    /* and so are weights and gains */
+    UNIT = 256,    /* and so are weights */
+    GAIN_ONE = 1 << 13,
+    LEVEL_ONE = 1 << 4,
+    LIGHT_BLOCK = 192, /* whole pixels and whole vectors */
     CUTOUT_GRAY = 128,
 };
 
@@ -77,25 +80,31 @@ static const uint8_t *pixel_or_border(const image *source, int64_t y, int64_t x,
 static void copy_shifted(const image *source, affine map, bool black_border, uint8_t *restrict to)
 {
     int64_t step = map.x_along / ONE;
-    for (int y = 0; y < source->height; y++) {
-        for (int x = 0; x < source->width; x++) {
+    int channels = source->channels;
+    for (int64_t y = map.y / ONE; y < map.y / ONE + source->height; y++) {
+        bool row_inside = !black_border || (y >= 0 && y < source->height);
+        const uint8_t *row = pixel_or_border(source, y, 0, black_border);
+        int64_t x = map.x / ONE;
+        for (int left = source->width; left; left--, x += step, to += channels) {
+            bool inside = row_inside && x >= 0 && x < source->width;
             const uint8_t *from =
-                pixel_or_border(source, map.y / ONE + y, map.x / ONE + step * x, black_border);
-            *to++ = from[0];
-            if (source->channels == 3) {
-                *to++ = from[1];
-                *to++ = from[2];
-            }
+                inside ? row + x * channels : pixel_or_border(source, y, x, black_border);
+            if (channels == 3)
+                memcpy(to, from, 3);
+            else
+                *to = *from;
         }
     }
 }
 
-/* Up to four values side by side in 16 bits each, so that one multiplication weighs them all. */
+/* The low byte of each of four 16-bit lanes. One multiplication weighs all the lanes. */
+static const uint64_t LANES = 0x00ff00ff00ff00ffU;
+
 static uint64_t blend(uint64_t first, uint64_t second, int64_t coordinate)
 {
-    uint64_t weight = (uint64_t)coordinate / (ONE / UNIT) % UNIT;
-    return (first * (UNIT - weight) + second * weight + 0x0080008000800080U) / UNIT &
-           0x00ff00ff00ff00ffU;
+    uint64_t weight = (uint64_t)coordinate / (ONE / UNIT) % UNIT,
+             half = LANES / UINT8_MAX * (UNIT / 2);
+    return (first * UNIT + half + (second - first) * weight) / UNIT & LANES;
 }
 
 /* Bilinear sampling of any picture. */
@@ -116,15 +125,22 @@ static void warp(const image *source, affine map, bool black_border, uint8_t *re
     }
 }
 
-/* From the bytes red, green, blue to the lanes red, blue, green. */
-static uint64_t to_lanes(uint64_t rgb)
+/* `above` and `below` each start with two RGB pixels. */
+static inline void blend_square(uint64_t above, uint64_t below, int64_t x, int64_t y, uint8_t *to)
 {
-    return (rgb & 0xff00ff) | (rgb & 0xff00) << 24;
+    uint64_t even = blend(above & LANES, below & LANES, y); /* left red, blue; right green */
+    uint64_t odd =
+        blend(above >> 8 & LANES, below >> 8 & LANES, y); /* left green; right red, blue */
+    uint64_t left = (uint32_t)even | odd << 48, right = (uint32_t)(odd >> 16) | (even >> 32) << 48;
+    uint64_t lanes = blend(left, right, x);
+    to[0] = (uint8_t)lanes;
+    to[1] = (uint8_t)(lanes >> 48);
+    to[2] = (uint8_t)(lanes >> 16);
 }
 
-static uint64_t blend_neighbours(const uint8_t *pair, int64_t x)
+static uint64_t load_pair(const uint8_t *pixels)
 {
-    return blend(to_lanes(load_u32(pair)), to_lanes(load_u32(pair + 2) >> 8), x);
+    return load_u32(pixels) | (uint64_t)load_u16(pixels + 4) << 32;
 }
 
 /* The same for what matters most, RGB that continues its edges, with the channels at once. */
@@ -133,17 +149,20 @@ static void warp_photo(const image *source, affine map, uint8_t *restrict to)
     const uint8_t *pixels = source->pixels;
     int width = source->width, height = source->height;
     int64_t last_x = (int64_t)(width - 1) * ONE - 1, last_y = (int64_t)(height - 1) * ONE - 1;
+    uint64_t inner_width = (uint64_t)(width - 2) * ONE; /* where 8 bytes can be read at once */
     ptrdiff_t stride = (ptrdiff_t)3 * width;
     for (int row = 0; row < height; row++, map.x += map.x_down, map.y += map.y_down) {
         int64_t x = map.x, y = map.y;
-        for (int column = 0; column < width; column++, x += map.x_along, y += map.y_along) {
-            int64_t inside_x = clamp(x, last_x), inside_y = clamp(y, last_y);
-            const uint8_t *above = pixels + (inside_y >> 16) * stride + (inside_x >> 16) * 3;
-            uint64_t lanes = blend(blend_neighbours(above, inside_x),
-                                   blend_neighbours(above + stride, inside_x), inside_y);
-            *to++ = (uint8_t)lanes;
-            *to++ = (uint8_t)(lanes >> 32);
-            *to++ = (uint8_t)(lanes >> 16);
+        for (const uint8_t *end = to + stride; to < end;
+             to += 3, x += map.x_along, y += map.y_along) {
+            if ((uint64_t)x < inner_width && (uint64_t)y <= (uint64_t)last_y) {
+                const uint8_t *above = pixels + (y >> 16) * stride + (x >> 16) * 3;
+                blend_square(load_u64(above), load_u64(above + stride), x, y, to);
+            } else {
+                int64_t edge_x = clamp(x, last_x), edge_y = clamp(y, last_y);
+                const uint8_t *above = pixels + (edge_y >> 16) * stride + (edge_x >> 16) * 3;
+                blend_square(load_pair(above), load_pair(above + stride), edge_x, edge_y, to);
+            }
         }
     }
 }
@@ -172,32 +191,47 @@ static float mean_level(const image *picture)
     return (float)sum / (float)divide_up(size, STRIDE);
 }
 
-static uint8_t to_level(int scaled)
+/* level = own * level + gray * (the pixel's gray) + offset, in 16-bit arithmetic that compilers
+ * vectorise. Gains are in units of 1 / GAIN_ONE, and sums in units of 1 / LEVEL_ONE. */
+typedef struct lighting {
+    int16_t own;
+    int gray, offset;
+} lighting;
+
+static void light_block(uint8_t levels[LIGHT_BLOCK], int channels, lighting light)
 {
-    return (uint8_t)(MIN(MAX(scaled, 0), UINT8_MAX * UNIT) / UNIT);
+    int16_t added[LIGHT_BLOCK + 1];
+    for (int i = 0; i < LIGHT_BLOCK; i += 3) {
+        int gray = channels == 3 ? levels[i] + 2 * levels[i + 1] + levels[i + 2] : 0;
+        uint16_t sum = (uint16_t)(((gray * light.gray) >> 11) + light.offset);
+        uint64_t copies = sum * (LANES / UINT8_MAX);
+        memcpy(added + i, &copies, sizeof copies);
+    }
+    for (int i = 0; i < LIGHT_BLOCK; i++) {
+        int16_t scaled = (int16_t)(((int16_t)(levels[i] << 7) * light.own) >> 16);
+        int16_t level = (int16_t)((int16_t)(scaled + added[i]) >> 4);
+        level = (int16_t)MAX(level, 0);
+        levels[i] = (uint8_t)MIN(level, UINT8_MAX);
+    }
 }
 
 static void change_light(const image *picture, const augmentation *amounts, rng *stream)
 {
-    float contrast = 1 + spread(stream, amounts->contrast);
-    float brightness = spread(stream, amounts->brightness) * UINT8_MAX;
-    float saturation = 1 + spread(stream, amounts->saturation);
-    int offset = (int)lrintf((brightness + (1 - contrast) * mean_level(picture) + 0.5F) * UNIT);
-    int gain = (int)lrintf(contrast * UNIT);
-    uint8_t *pixel = picture->pixels, *end = pixel + image_bytes(picture);
-    if (picture->channels == 1) {
-        for (; pixel < end; pixel++)
-            *pixel = to_level(*pixel * gain + offset);
-        return;
-    }
-    int own_gain = (int)lrintf(contrast * saturation * UNIT);
-    for (; pixel < end; pixel += 3) {
-        int red = pixel[0], green = pixel[1], blue = pixel[2];
-        int base = (red + 2 * green + blue) * (gain - own_gain) / 4 + offset;
-        pixel[0] = to_level(red * own_gain + base);
-        pixel[1] = to_level(green * own_gain + base);
-        pixel[2] = to_level(blue * own_gain + base);
-    }
+    float contrast = 1 + spread(stream, MIN(amounts->contrast, 1));
+    float brightness = spread(stream, MIN(amounts->brightness, 1)) * UINT8_MAX;
+    float saturation = 1 + spread(stream, picture->channels == 3 ? MIN(amounts->saturation, 1) : 0);
+    lighting light = {
+        (int16_t)MIN(lrintf(contrast * saturation * GAIN_ONE), INT16_MAX),
+        (int)lrintf(contrast * (1 - saturation) * GAIN_ONE),
+        (int)lrintf((brightness + (1 - contrast) * mean_level(picture) + 0.5F) * LEVEL_ONE),
+    };
+    size_t size = image_bytes(picture), rest = size % LIGHT_BLOCK;
+    for (size_t at = 0; at < size - rest; at += LIGHT_BLOCK)
+        light_block(picture->pixels + at, picture->channels, light);
+    uint8_t last[LIGHT_BLOCK] = {0};
+    memcpy(last, picture->pixels + size - rest, rest);
+    light_block(last, picture->channels, light);
+    memcpy(picture->pixels + size - rest, last, rest);
 }
 
 /* The square's centre is anywhere in the picture, so it may hang over an edge. */

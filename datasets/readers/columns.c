@@ -6,6 +6,7 @@
 
 #include <ctype.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -122,27 +123,67 @@ static bool is_square(size_t count)
     return side * side == count;
 }
 
-static bool find_pixel_columns(const table_row *header, const table_row *row, columns *found,
-                               cnn_error *error)
+typedef struct pixel_column {
+    uint64_t order;
+    size_t column;
+} pixel_column;
+
+/* By the one or two numbers in a name such as "pixel27" or "3x14"; 0 if it has none. */
+static uint64_t order_in_name(const char *name)
 {
-    ptrdiff_t first = 0, end = (ptrdiff_t)MAX(header->count, row->count);
-    while (first < end && is_serial(header, first))
-        first++;
-    if (found->label < 0 && !is_square((size_t)(end - first))) {
-        double ignored;
-        found->label = cell_number(table_cell(row, end - 1), &ignored) ? first : end - 1;
+    uint64_t order = 0;
+    for (char *end; *(name += strcspn(name, "0123456789")); name = end)
+        order = (order << 32) + strtoul(name, &end, 10) + 1;
+    return order;
+}
+
+static int compare_pixel_columns(const void *a, const void *b)
+{
+    const pixel_column *first = a, *second = b;
+    if (first->order != second->order)
+        return first->order < second->order ? -1 : 1;
+    return first->column < second->column ? -1 : 1;
+}
+
+/* Under a header, the pixels are the columns with a number in their names. */
+static size_t list_pixel_columns(const table_row *header, const columns *found, pixel_column *list)
+{
+    size_t count = 0;
+    for (size_t column = 0; column < found->count; column++) {
+        uint64_t order = header->count ? order_in_name(header->cells[column]) : 1;
+        if (order && (ptrdiff_t)column != found->label && !is_serial(header, (ptrdiff_t)column))
+            list[count++] = (pixel_column){order, column};
     }
-    if (found->label == first)
-        first++;
-    else if (found->label == end - 1)
-        end--;
-    found->first_pixel = first;
-    found->pixel_count = (size_t)(end - first);
-    if (!is_square(found->pixel_count) || (found->label >= first && found->label < end))
+    qsort(list, count, sizeof *list, compare_pixel_columns);
+    return count;
+}
+
+static bool find_pixel_columns(region *memory, const table_row *header, const table_row *row,
+                               columns *found, cnn_error *error)
+{
+    found->count = header->count ? header->count : row->count;
+    pixel_column *list = region_new(memory, found->count, sizeof *list, error);
+    found->pixels = region_new(memory, found->count, sizeof *found->pixels, error);
+    if (!list || !found->pixels)
+        return false;
+    for (size_t column = 0; found->label < 0 && column < header->count; column++)
+        if (!order_in_name(header->cells[column]) && !is_serial(header, (ptrdiff_t)column))
+            found->label = (ptrdiff_t)column;
+    size_t count = list_pixel_columns(header, found, list);
+    if (found->label < 0 && count && !is_square(count)) {
+        double ignored;
+        bool ends_in_text = !cell_number(row->cells[row->count - 1], &ignored);
+        found->label = (ptrdiff_t)list[ends_in_text ? count - 1 : 0].column;
+        count = list_pixel_columns(header, found, list);
+    }
+    if (!count || !is_square(count))
         return FAIL(error, CNN_ERROR_INVALID,
                     "line %zu: expected a label and the pixels of a square gray image (784 for "
-                    "28x28), but there are %zu values",
-                    row->line, row->count);
+                    "28x28), but there are %zu pixel columns",
+                    row->line, count);
+    for (size_t i = 0; i < count; i++)
+        found->pixels[i] = list[i].column;
+    found->pixel_count = count;
     return true;
 }
 
@@ -168,7 +209,12 @@ static bool find_file_columns(const table_row *header, const table_row *row, col
     return true;
 }
 
-/* The header is the last row of two or more cells above the data. */
+static bool names_labels(const table_row *row)
+{
+    return find_named(row, label_names) >= 0;
+}
+
+/* The header is the last row of two or more cells above the data, or the last that names labels. */
 static bool find_data(table *text, table_row *header, table_row *row, cnn_error *error)
 {
     for (int skipped = 0; skipped < MOST_TITLE_ROWS; skipped++) {
@@ -180,7 +226,7 @@ static bool find_data(table *text, table_row *header, table_row *row, cnn_error 
             break;
         if (is_data(row, header))
             return true;
-        if (count_filled(row) >= 2) {
+        if (count_filled(row) >= 2 && (names_labels(row) || !names_labels(header))) {
             table_row spare = *header;
             *header = *row;
             *row = spare;
@@ -199,8 +245,8 @@ bool columns_find(table *text, table_row *row, columns *found, cnn_error *error)
         bool pixels = is_pixel_row(row) && find_picture(row) < 0;
         if (pixels && header.count < FEWEST_PIXELS)
             header.count = 0; /* it was a title */
-        *found = (columns){-1, find_named(&header, label_names), -1, -1, .count = header.count};
-        ok = pixels ? find_pixel_columns(&header, row, found, error)
+        *found = (columns){-1, find_named(&header, label_names), -1, .count = header.count};
+        ok = pixels ? find_pixel_columns(&text->memory, &header, row, found, error)
                     : find_file_columns(&header, row, found, error);
         found->label_name = table_cell(&header, found->label);
     }

@@ -7,9 +7,9 @@
 /* A column that the table lacks is -1. */
 typedef struct columns {
     ptrdiff_t file, label, part;
-    ptrdiff_t first_pixel; /* -1 in a table of files */
-    size_t pixel_count;
-    size_t count;           /* of the header's columns; 0 if there is none */
+    size_t *pixels;         /* the column of each pixel, row by row; lives with the table */
+    size_t pixel_count;     /* 0 in a table of files */
+    size_t count;           /* of the columns that a row may have; 0 if that is not known */
     const char *label_name; /* in the header, or "" */
 } columns;
 

@@ -7,6 +7,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <strings.h>
 
 static const double ROUNDING = 1e-6; /* of a whole number that was written with many decimals */
 
@@ -27,9 +28,35 @@ static bool whole_number(const char *cell, double *value)
     return cell_number(cell, value) && fabs(*value - rint(*value)) < ROUNDING;
 }
 
-/* Programs that hold labels as floats write 7 as 7.0. */
-static int read_label(const csv_reader *reader, const char *cell, cnn_error *error)
+/* What spreadsheets and pandas write for a value that they do not have. */
+static bool is_missing(const char *cell)
 {
+    return !*cell || strcasecmp(cell, "nan") == 0 ||
+           strcasecmp(cell + (*cell == '#'), "n/a") == 0 ||
+           (*cell == '#' && cell[strlen(cell) - 1] == '!');
+}
+
+/* Turns no-break spaces and full-width digits into the plain ones that they look like. */
+static void simplify(char *text)
+{
+    for (const uint8_t *from = (const uint8_t *)text; *from; from++) {
+        if (from[0] == 0xc2 && from[1] == 0xa0) {
+            *text++ = ' ';
+            from++;
+        } else if (from[0] == 0xef && from[1] == 0xbc && from[2] >= 0x90 && from[2] <= 0x99) {
+            from += 2;
+            *text++ = (char)('0' + *from - 0x90);
+        } else {
+            *text++ = (char)*from;
+        }
+    }
+    *text = 0;
+}
+
+/* Programs that hold labels as floats write 7 as 7.0. */
+static int read_label(const csv_reader *reader, char *cell, cnn_error *error)
+{
+    simplify(cell);
     double value;
     char number[32];
     if (strpbrk(cell, ".,") && whole_number(cell, &value) && fabs(value) < INT32_MAX) {
@@ -42,14 +69,12 @@ static int read_label(const csv_reader *reader, const char *cell, cnn_error *err
 static bool read_pixels(const csv_reader *reader, sample *item, cnn_error *error)
 {
     const columns *layout = &reader->layout;
-    size_t expected =
-        (size_t)layout->first_pixel + layout->pixel_count + (layout->label > layout->first_pixel);
-    if (reader->row.count != expected)
+    if (reader->row.count < layout->pixel_count || reader->row.count > layout->count)
         return FAIL(error, CNN_ERROR_INVALID, "there are %zu values, where %zu are expected",
-                    reader->row.count, expected);
+                    reader->row.count, layout->count);
     uint8_t *pixels = region_new(&reader->data->store->memory, layout->pixel_count, 1, error);
     for (size_t i = 0; pixels && i < layout->pixel_count; i++) {
-        const char *cell = reader->row.cells[(size_t)layout->first_pixel + i];
+        const char *cell = table_cell(&reader->row, (ptrdiff_t)layout->pixels[i]);
         double value;
         if (!whole_number(cell, &value) || value < 0 || value > UINT8_MAX + ROUNDING)
             return FAIL(error, CNN_ERROR_INVALID,
@@ -70,7 +95,9 @@ static bool read_file(csv_reader *reader, sample *item, cnn_error *error)
                     reader->text.delimiter);
     if (role_of_name(table_cell(row, reader->layout.part)) >= ROLE_VALIDATION)
         item->part = PART_TEST;
-    if (!locator_find(&reader->finder, table_cell(row, reader->layout.file), &item->file, error))
+    const char *name = table_cell(row, reader->layout.file),
+               *label = table_cell(row, reader->layout.label);
+    if (!locator_find(&reader->finder, name, label, &item->file, error))
         return false;
     reader->located += item->file.size || item->file.modified;
     return true;
@@ -80,15 +107,16 @@ static bool read_row(csv_reader *reader, cnn_error *error)
 {
     const columns *layout = &reader->layout;
     const char *label = table_cell(&reader->row, layout->label);
-    bool of_files = layout->first_pixel < 0;
+    bool of_files = !layout->pixel_count;
     if (*label && strcmp(label, layout->label_name) == 0)
         return true; /* the header again, where tables were joined */
-    if (!*label || (of_files && !*table_cell(&reader->row, layout->file))) {
+    if (is_missing(label) || (of_files && !*table_cell(&reader->row, layout->file))) {
         if (!reader->unlabelled++)
             reader->first_unlabelled = reader->row.line;
         return true;
     }
-    sample item = {.label = read_label(reader, label, error), .part = reader->part};
+    sample item = {.label = read_label(reader, reader->row.cells[layout->label], error),
+                   .part = reader->part};
     return item.label >= 0 &&
            (of_files ? read_file(reader, &item, error) : read_pixels(reader, &item, error)) &&
            store_add(reader->data, item, error);
@@ -97,7 +125,7 @@ static bool read_row(csv_reader *reader, cnn_error *error)
 static bool set_kind(const csv_reader *reader, cnn_error *error)
 {
     dataset *data = reader->data;
-    dataset_kind kind = reader->layout.first_pixel < 0 ? DATASET_FILES : DATASET_PIXEL_CSV;
+    dataset_kind kind = reader->layout.pixel_count ? DATASET_PIXEL_CSV : DATASET_FILES;
     int side = (int)lround(sqrt((double)reader->layout.pixel_count));
     if (reader->part == PART_TEST && (kind != data->kind || side != data->height))
         return FAIL(error, CNN_ERROR_INVALID,
@@ -126,6 +154,8 @@ static bool read_rows(csv_reader *reader, cnn_error *error)
             error, CNN_ERROR_IO,
             "none of the files that it lists, such as %s, is in %s or a folder directly in it",
             store->samples[before].file.name, store->folder);
+    if (store->sample_count == before && reader->part == PART_TRAIN)
+        return FAIL(error, CNN_ERROR_INVALID, "no row has both an image and a label");
     if (reader->unlabelled)
         observer_notice(store->options.watcher, NOTICE_WARNING,
                         "%s: left out %zu row%s with no label or no image, from line %zu",

@@ -40,7 +40,7 @@ static bool add_places(locator *finder, struct dirent **entries, int count, name
 bool locator_begin(locator *finder, region *memory, const char *folder, const char *table_path,
                    cnn_error *error)
 {
-    *finder = (locator){memory, folder, {""}, 1};
+    *finder = (locator){memory, folder};
     struct dirent **entries = NULL;
     int count = scandir(folder, &entries, NULL, compare_entries);
     name_role role = role_of_name(path_name(table_path));
@@ -53,41 +53,55 @@ bool locator_begin(locator *finder, region *memory, const char *folder, const ch
     return ok;
 }
 
-/* Leaves the name below the folder in `found`. */
-static bool search(const locator *finder, const char *name, char found[PATH_MAX],
-                   struct stat *status)
+typedef struct match {
+    char name[PATH_MAX]; /* below the folder, or absolute */
+    struct stat status;
+} match;
+
+static bool try_place(const locator *finder, const char *place, const char *name, match *found)
 {
     static const char *const extensions[] = {"",      ".jpg", ".png", ".jpeg", ".JPG",
                                              ".JPEG", ".PNG", ".bmp", ".webp"};
-    bool absolute = name[0] == '/';
-    for (size_t place = 0; place < (absolute ? 1 : finder->place_count); place++) {
-        for (size_t i = 0; i < (image_has_extension(name) ? 1 : COUNT_OF(extensions)); i++) {
-            char path[PATH_MAX];
-            if (snprintf(found, PATH_MAX, "%s%s%s", finder->places[place], name, extensions[i]) <
-                    PATH_MAX &&
-                snprintf(path, sizeof path, "%s/%s", finder->folder, found) < PATH_MAX &&
-                stat(absolute ? found : path, status) == 0 && S_ISREG(status->st_mode))
-                return true;
-        }
+    for (size_t i = 0; i < (image_has_extension(name) ? 1 : COUNT_OF(extensions)); i++) {
+        char path[PATH_MAX];
+        if (snprintf(found->name, PATH_MAX, "%s%s%s", place, name, extensions[i]) < PATH_MAX &&
+            snprintf(path, sizeof path, "%s/%s", finder->folder, found->name) < PATH_MAX &&
+            stat(found->name[0] == '/' ? found->name : path, &found->status) == 0 &&
+            S_ISREG(found->status.st_mode))
+            return true;
     }
     return false;
 }
 
-bool locator_find(const locator *finder, const char *cell, picture_file *file, cnn_error *error)
+static bool search(const locator *finder, const char *name, const char *label, match *found)
 {
-    char name[PATH_MAX], found[PATH_MAX];
+    char class_folder[NAME_SIZE];
+    snprintf(class_folder, sizeof class_folder, "%s/", label);
+    if (try_place(finder, "", name, found) || try_place(finder, class_folder, name, found))
+        return true;
+    for (size_t i = 0; i < finder->place_count; i++)
+        if (try_place(finder, finder->places[i], name, found))
+            return true;
+    /* A path from another folder or machine may end in one that is right here. Its last folder has
+     * to match, or a missing cat/1.jpg could be taken for another 1.jpg. */
+    for (const char *slash = strchr(name, '/'); slash && strchr(slash + 1, '/');
+         slash = strchr(slash + 1, '/'))
+        if (try_place(finder, "", slash + 1, found))
+            return true;
+    return false;
+}
+
+bool locator_find(const locator *finder, const char *cell, const char *label, picture_file *file,
+                  cnn_error *error)
+{
+    char name[PATH_MAX];
     snprintf(name, sizeof name, "%s", cell);
     for (char *slash = strchr(name, '\\'); slash; slash = strchr(slash, '\\'))
         *slash = '/';
-    /* A path from another folder or machine may still end in one that is right here. */
-    struct stat status;
-    const char *tail = strncmp(name, "./", 2) == 0 ? name + 2 : name;
-    while (tail && !search(finder, tail, found, &status)) {
-        tail = strchr(tail, '/');
-        tail = tail ? tail + 1 : NULL;
-    }
-    const char *chosen = tail ? found : cell;
+    match found;
+    bool exists = search(finder, strncmp(name, "./", 2) == 0 ? name + 2 : name, label, &found);
+    const char *chosen = exists ? found.name : cell;
     const char *copy = region_text(finder->memory, chosen, strlen(chosen), error);
-    *file = tail ? picture_file_from(copy, &status) : (picture_file){copy};
+    *file = exists ? picture_file_from(copy, &found.status) : (picture_file){copy};
     return copy != NULL;
 }

@@ -19,8 +19,10 @@ typedef struct locator {
 bool locator_begin(locator *finder, region *memory, const char *folder, const char *table_path,
                    cnn_error *error);
 
-/* The cell may lack its extension, or the folder that holds the pictures, and may have Windows's
- * slashes. A file that is not found keeps the cell as its name, with no size and no time. */
-bool locator_find(const locator *finder, const char *cell, picture_file *file, cnn_error *error);
+/* The cell may lack its extension, or the folder that holds the pictures, which may be named as
+ * the `label`, and it may have Windows's slashes. A file that is not found keeps the cell as its
+ * name, with no size and no time. */
+bool locator_find(const locator *finder, const char *cell, const char *label, picture_file *file,
+                  cnn_error *error);
 
 #endif

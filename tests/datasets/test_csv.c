@@ -59,7 +59,12 @@ START_TEST(mistakes_are_named)
 }
 END_TEST
 
+/* The same pixels, with the first and the seventh swapped. */
+#define SWAPPED "255,0,0,0,0,9,0,0,0,0,0,0,0,0,0,0"
+
 static const char *const pixel_tables[] = {
+    "p6,p1,p2,p3,p4,p5,p0,p7,p8,p9,p10,p11,p12,p13,p14,p15,label,note\n" SWAPPED ",7,a\n" SWAPPED
+    ",7\n" SWAPPED ",10\n" SWAPPED ",10\n" SWAPPED ",NaN\n",
     "label," NAMES "\n7," PIXELS "\n7," PIXELS "\n10," PIXELS "\n10," PIXELS "\n",
     "7," PIXELS "\n7.0," PIXELS "\n1.0e+01," PIXELS "\n10," PIXELS,
     "id," NAMES ",class\n0," PIXELS ",7\n1," PIXELS ",7\n2," PIXELS ",10\n3," PIXELS ",10\n",
@@ -96,8 +101,23 @@ START_TEST(tables_can_give_the_test_part)
 }
 END_TEST
 
+START_TEST(a_file_is_never_taken_for_its_namesake)
+{
+    write_pictures("cat/*.jpg dog/*.jpg", 2);
+    write_picture("dog/2.jpg", 0);
+    write_text("set/list.csv", "0.jpg,dog\n1.jpg,dog\n0.jpg,cat\n1.jpg,cat\ncat/2.jpg,cat\n");
+    dataset *data = open_set("set/list.csv");
+    for (dataset_part part = PART_TRAIN; part <= PART_TEST; part++)
+        for (uint32_t i = 0; i < data->counts[part]; i++)
+            ck_assert_mem_eq(dataset_file(data, part, i),
+                             data->labels[dataset_label(data, part, i)], 3);
+    expect_classes(data, "cat 2+1, dog 1+1");
+}
+END_TEST
+
 void csv_cases(TCase *cases)
 {
+    tcase_add_test(cases, a_file_is_never_taken_for_its_namesake);
     tcase_add_loop_test(cases, a_list_of_files_reads_the_same_however_it_is_saved, 0,
                         COUNT_OF(spellings));
     tcase_add_loop_test(cases, mistakes_are_named, 0, COUNT_OF(mistakes));
