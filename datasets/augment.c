@@ -16,6 +16,9 @@ enum {
     CUTOUT_GRAY = 128,
 };
 
+/* Multiplying by this puts a number in each 16 bits of 64. */
+static const uint64_t EACH_LANE = 0x0001000100010001U;
+
 /* The source coordinates of the first output pixel, and their steps along a row and down. */
 typedef struct affine {
     int64_t x, y, x_along, y_along, x_down, y_down;
@@ -97,14 +100,10 @@ static void copy_shifted(const image *source, affine map, bool black_border, uin
     }
 }
 
-/* The low byte of each of four 16-bit lanes. One multiplication weighs all the lanes. */
-static const uint64_t LANES = 0x00ff00ff00ff00ffU;
-
-static uint64_t blend(uint64_t first, uint64_t second, int64_t coordinate)
+static int blend(int first, int second, int64_t coordinate)
 {
-    uint64_t weight = (uint64_t)coordinate / (ONE / UNIT) % UNIT,
-             half = LANES / UINT8_MAX * (UNIT / 2);
-    return (first * UNIT + half + (second - first) * weight) / UNIT & LANES;
+    int weight = (uint16_t)coordinate / (ONE / UNIT);
+    return (first * UNIT + (second - first) * weight + UNIT / 2) / UNIT;
 }
 
 /* Bilinear sampling of any picture. */
@@ -119,50 +118,79 @@ static void warp(const image *source, affine map, bool black_border, uint8_t *re
                                         pixel_or_border(source, top + 1, left, black_border),
                                         pixel_or_border(source, top + 1, left + 1, black_border)};
             for (int c = 0; c < source->channels; c++)
-                *to++ = (uint8_t)blend(blend(corners[0][c], corners[1][c], x),
-                                       blend(corners[2][c], corners[3][c], x), y);
+                *to++ = (uint8_t)blend(blend(corners[0][c], corners[2][c], y),
+                                       blend(corners[1][c], corners[3][c], y), x);
         }
     }
 }
 
-/* `above` and `below` each start with two RGB pixels. */
-static inline void blend_square(uint64_t above, uint64_t below, int64_t x, int64_t y, uint8_t *to)
+/* The compiler's own vectors, which it builds for any CPU. Each half serves one output pixel. */
+typedef uint16_t lanes __attribute__((vector_size(16)));
+typedef uint64_t halves __attribute__((vector_size(16)));
+
+/* blend() for 16 bytes at once. `fractions` are the low 16 bits of the coordinates. */
+static inline halves blend_bytes(halves first, halves second, lanes fractions)
 {
-    uint64_t even = blend(above & LANES, below & LANES, y); /* left red, blue; right green */
-    uint64_t odd =
-        blend(above >> 8 & LANES, below >> 8 & LANES, y); /* left green; right red, blue */
-    uint64_t left = (uint32_t)even | odd << 48, right = (uint32_t)(odd >> 16) | (even >> 32) << 48;
-    uint64_t lanes = blend(left, right, x);
-    to[0] = (uint8_t)lanes;
-    to[1] = (uint8_t)(lanes >> 48);
-    to[2] = (uint8_t)(lanes >> 16);
+    lanes a = (lanes)first, b = (lanes)second, weights = fractions >> 8;
+    lanes even = (a << 8) + ((b & 0xff) - (a & 0xff)) * weights + UNIT / 2;
+    lanes odd = (a & 0xff00) + ((b >> 8) - (a >> 8)) * weights + UNIT / 2;
+    return (halves)(even >> 8 | (odd & 0xff00));
 }
 
-static uint64_t load_pair(const uint8_t *pixels)
+static lanes fractions_of(int64_t first, int64_t second)
 {
-    return load_u32(pixels) | (uint64_t)load_u16(pixels + 4) << 32;
+    return (lanes)(halves){(uint16_t)first * EACH_LANE, (uint16_t)second * EACH_LANE};
 }
 
-/* The same for what matters most, RGB that continues its edges, with the channels at once. */
-static void warp_photo(const image *source, affine map, uint8_t *restrict to)
+/* Two rows that each start with the two RGB pixels on either side of a point. */
+typedef struct square {
+    uint64_t above, below;
+} square;
+
+static uint64_t pair_at_edge(const uint8_t *row, int64_t left, int width)
 {
-    const uint8_t *pixels = source->pixels;
-    int width = source->width, height = source->height;
-    int64_t last_x = (int64_t)(width - 1) * ONE - 1, last_y = (int64_t)(height - 1) * ONE - 1;
-    uint64_t inner_width = (uint64_t)(width - 2) * ONE; /* where 8 bytes can be read at once */
-    ptrdiff_t stride = (ptrdiff_t)3 * width;
-    for (int row = 0; row < height; row++, map.x += map.x_down, map.y += map.y_down) {
+    const uint8_t *first = row + 3 * clamp(left, width - 1),
+                  *second = row + 3 * clamp(left + 1, width - 1);
+    return load_u16(first) | (uint64_t)first[2] << 16 | (uint64_t)load_u16(second) << 24 |
+           (uint64_t)second[2] << 40;
+}
+
+static inline square square_at(image source, int64_t x, int64_t y)
+{
+    int64_t left = x >> 16, top = y >> 16, stride = (int64_t)3 * source.width;
+    if ((uint64_t)left < (uint64_t)source.width - 2 &&
+        (uint64_t)top < (uint64_t)source.height - 1) {
+        const uint8_t *above = source.pixels + top * stride + 3 * left;
+        return (square){load_u64(above), load_u64(above + stride)};
+    }
+    return (square){
+        pair_at_edge(source.pixels + clamp(top, source.height - 1) * stride, left, source.width),
+        pair_at_edge(source.pixels + clamp(top + 1, source.height - 1) * stride, left,
+                     source.width)};
+}
+
+/* The same as warp() for what matters most: RGB that continues its edges, two pixels at a time. */
+static void warp_photo(image source, affine map, uint8_t *restrict to)
+{
+    lanes x_step = fractions_of(2 * map.x_along, 2 * map.x_along),
+          y_step = fractions_of(2 * map.y_along, 2 * map.y_along);
+    for (int row = 0; row < source.height; row++, map.x += map.x_down, map.y += map.y_down) {
         int64_t x = map.x, y = map.y;
-        for (const uint8_t *end = to + stride; to < end;
-             to += 3, x += map.x_along, y += map.y_along) {
-            if ((uint64_t)x < inner_width && (uint64_t)y <= (uint64_t)last_y) {
-                const uint8_t *above = pixels + (y >> 16) * stride + (x >> 16) * 3;
-                blend_square(load_u64(above), load_u64(above + stride), x, y, to);
-            } else {
-                int64_t edge_x = clamp(x, last_x), edge_y = clamp(y, last_y);
-                const uint8_t *above = pixels + (edge_y >> 16) * stride + (edge_x >> 16) * 3;
-                blend_square(load_pair(above), load_pair(above + stride), edge_x, edge_y, to);
-            }
+        lanes across = fractions_of(x, x + map.x_along), down = fractions_of(y, y + map.y_along);
+        for (int left = source.width; left > 0; left -= 2, across += x_step, down += y_step) {
+            square first = square_at(source, x, y),
+                   second = square_at(source, x + map.x_along, y + map.y_along);
+            x += 2 * map.x_along;
+            y += 2 * map.y_along;
+            halves pairs = blend_bytes((halves){first.above, second.above},
+                                       (halves){first.below, second.below}, down);
+            halves pixels = blend_bytes(pairs, pairs >> 24, across);
+            uint64_t both = (pixels[0] & 0xffffff) | pixels[1] << 24;
+            if (left > 1)
+                memcpy(to, &both, 6);
+            else
+                memcpy(to, &both, 3);
+            to += left > 1 ? 6 : 3;
         }
     }
 }
@@ -173,8 +201,8 @@ static void move_pixels(const image *source, affine map, bool black_border, uint
                    !map.x_down && !map.y_along;
     if (upright && map.x % ONE == 0 && map.y % ONE == 0)
         copy_shifted(source, map, black_border, to);
-    else if (source->channels == 3 && !black_border && MIN(source->height, source->width) > 1)
-        warp_photo(source, map, to);
+    else if (source->channels == 3 && !black_border && source->width > 1)
+        warp_photo(*source, map, to);
     else
         warp(source, map, black_border, to);
 }
@@ -204,7 +232,7 @@ static void light_block(uint8_t levels[LIGHT_BLOCK], int channels, lighting ligh
     for (int i = 0; i < LIGHT_BLOCK; i += 3) {
         int gray = channels == 3 ? levels[i] + 2 * levels[i + 1] + levels[i + 2] : 0;
         uint16_t sum = (uint16_t)(((gray * light.gray) >> 11) + light.offset);
-        uint64_t copies = sum * (LANES / UINT8_MAX);
+        uint64_t copies = sum * EACH_LANE;
         memcpy(added + i, &copies, sizeof copies);
     }
     for (int i = 0; i < LIGHT_BLOCK; i++) {

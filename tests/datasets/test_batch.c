@@ -168,11 +168,12 @@ START_TEST(the_fast_warp_agrees_with_the_plain_one)
     augmentation geometry = {2, 0.3F, 0.2F, 0.2F, 20, true};
     for (uint64_t trial = 0; trial < 30; trial++) {
         size_t channel = trial % 3;
+        photo.width = plane.width = 1 + (int)(trial % WIDTH);
         for (size_t i = 0; i < image_area(&plane); i++)
             plane.pixels[i] = photo.pixels[3 * i + channel];
         image fast = augmented(&photo, geometry, trial), plain = augmented(&plane, geometry, trial);
         for (size_t i = 0; i < image_area(&plane); i++)
-            ck_assert_int_le(abs(fast.pixels[3 * i + channel] - plain.pixels[i]), 2);
+            ck_assert_int_eq(fast.pixels[3 * i + channel], plain.pixels[i]);
     }
 }
 END_TEST
