@@ -9,6 +9,11 @@
 
 /* Tried in this order on a model that states no size. A net that takes any size gets the first. */
 static const int usual_sides[] = {224, 28, 32, 299, 128, 96, 64, 48, 150, 160, 192, 227, 256};
+static const int round_steps[] = {16, 10};
+
+enum {
+    LARGEST_SIDE_TRIED = 512
+};
 
 static bool is_channels(int64_t size)
 {
@@ -119,12 +124,20 @@ static bool try_picture(shape_search *search, int64_t height, int64_t width, int
            try_shape(search, SHAPE(1, channels, height, width));
 }
 
-/* A net that reshapes its input takes a picture in any form, so each side is tried in all. */
+static bool try_side(shape_search *search, int side)
+{
+    return try_picture(search, side, side, 3) || try_picture(search, side, side, 1);
+}
+
+/* Pooling lets several neighbouring sides through, so the roundest are tried first. */
 static void try_usual_shapes(shape_search *search)
 {
     for (size_t i = 0; i < COUNT_OF(usual_sides); i++)
-        for (int channels = 3; channels >= 1; channels -= 2)
-            if (try_picture(search, usual_sides[i], usual_sides[i], channels))
+        if (try_side(search, usual_sides[i]))
+            return;
+    for (size_t i = 0; i < COUNT_OF(round_steps); i++)
+        for (int side = round_steps[i]; side <= LARGEST_SIDE_TRIED; side += round_steps[i])
+            if (try_side(search, side))
                 return;
 }
 

@@ -8,6 +8,7 @@
 #include "formats/tflite/tflite.h"
 #include "passes/passes.h"
 #include "passes/quantise.h"
+#include "runtime/infer.h"
 
 static bool rename_ends(graph *model, const int *ends, int end_count, const char *const *names,
                         int name_count, const char *what, cnn_error *error)
@@ -64,6 +65,33 @@ static bool settle_input_shapes(graph *model, const observer *watcher, cnn_error
     return true;
 }
 
+/* A script that froze "output[i]" for every class leaves outputs that need a batch of that many.
+ * A .tflite starts with a batch of 1, so it cannot have them. */
+static bool drop_impossible_outputs(graph *model, const observer *watcher, cnn_error *error)
+{
+    if (model->input_count != 1 || model->output_count < 2)
+        return true;
+    feed picture = {model->inputs[0]};
+    bool guessed;
+    if (!likely_input_shape(model, 0, &picture.shape, &guessed, error))
+        return false;
+    int scores = scores_tensor(model);
+    plan_request all = {&picture, model->outputs, 1, model->output_count};
+    plan_request one = {&picture, &scores, 1, 1};
+    region memory = {0};
+    cnn_error reason;
+    bool ok = infer_tensors(model, &all, &memory, &reason) != NULL;
+    if (!ok && reason.status == CNN_ERROR_MEMORY) {
+        *error = reason;
+    } else if (!ok && infer_tensors(model, &one, &memory, error)) {
+        observer_notice(watcher, NOTICE_WARNING, "only the output '%s' is kept: %s",
+                        model->tensors[scores].name, reason.message);
+        ok = pass_cut(model, NULL, 0, &scores, 1, error);
+    }
+    region_free(&memory);
+    return ok;
+}
+
 static bool apply_shapes(graph *model, const export_options *options, cnn_error *error)
 {
     if (options->input_shape && !model->input_count)
@@ -73,7 +101,9 @@ static bool apply_shapes(graph *model, const export_options *options, cnn_error 
            pass_optimise(model, error) &&
            ((options->format != FORMAT_TFLITE && !options->batch) ||
             settle_input_shapes(model, options->watcher, error)) &&
-           (!options->batch || pass_set_batch(model, options->batch, error));
+           (!options->batch || pass_set_batch(model, options->batch, error)) &&
+           (options->format != FORMAT_TFLITE ||
+            drop_impossible_outputs(model, options->watcher, error));
 }
 
 graph *export_prepare(const graph *source, const export_options *options, cnn_error *error)

@@ -1,1 +1,13 @@
 suites += {'api': files('test_api.c')}
+
+wrapped = []
+foreach function : ['malloc', 'calloc', 'realloc', 'aligned_alloc', 'strdup', 'region_new']
+  wrapped += '-Wl,--wrap=' + function
+endforeach
+test('faults',
+  executable('test_faults', 'test_faults.c', '../support/support.c',
+    dependencies: [engine_dependency, check],
+    link_args: wrapped,
+  ),
+  timeout: 900,
+)

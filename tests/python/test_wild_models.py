@@ -89,9 +89,11 @@ def test_export(cnn, tmp_path, name, suffix):
 @pytest.mark.parametrize("name", CASES)
 def test_predict_and_export_need_no_flags(cnn, shared, tmp_path, name):
     picture = shared / "data" / "digits" / "7_pen.png"
-    model = Case(name).model
+    case = Case(name)
+    model = case.model
     (before,) = cnn.json("predict", picture, "--model", model)
     cnn("export", model, "--out", tmp_path / "m.tflite")
     (after,) = cnn.json("predict", picture, "--model", tmp_path / "m.tflite")
     assert after["label"] == before["label"]
     assert after["probability"] == pytest.approx(before["probability"], abs=0.02)
+    case.check(case.run(cnn, tmp_path / "m.tflite", tmp_path / "y.npy"))

@@ -1,1 +1,1 @@
-suites += {'cnn_file': files('test_cnn_file.c')}
+suites += {'cnn_file': files('test_cnn_file.c'), 'stored': files('test_stored.c')}
