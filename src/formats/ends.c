@@ -97,6 +97,19 @@ typedef struct shape_search {
     cnn_error failure;
 } shape_search;
 
+/* Three channels pass through a gray model's first filter as three groups, which is not meant. */
+static bool first_filter_fits(const graph *model, const tensor *tensors)
+{
+    for (int i = 0; i < model->node_count; i++) {
+        const node *item = &model->nodes[i];
+        if (item->op != OP_CONV || item->input_count < 2)
+            continue;
+        const shape *x = &tensors[item->inputs[0]].shape, *filter = &tensors[item->inputs[1]].shape;
+        return x->rank != 4 || filter->rank != 4 || x->dims[3] == filter->dims[2];
+    }
+    return true;
+}
+
 /* True when the search is over: the shape works, or memory ran out. */
 static bool try_shape(shape_search *search, shape form)
 {
@@ -108,7 +121,8 @@ static bool try_shape(shape_search *search, shape form)
     search->failure.status = CNN_OK;
     const tensor *tensors = infer_tensors(search->model, &request, &memory, &search->failure);
     const shape *result = tensors ? &tensors[search->scores].shape : NULL;
-    bool works = result && result->rank > 0 && shape_product(result, 0, result->rank - 1) == 1;
+    bool works = result && result->rank > 0 && shape_product(result, 0, result->rank - 1) == 1 &&
+                 first_filter_fits(search->model, tensors);
     region_free(&memory);
     if (works)
         search->found = form;

@@ -92,7 +92,8 @@ def test_predict_and_export_need_no_flags(cnn, shared, tmp_path, name):
     case = Case(name)
     model = case.model
     (before,) = cnn.json("predict", picture, "--model", model)
-    cnn("export", model, "--out", tmp_path / "m.tflite")
+    (report,) = cnn.json("export", model, "--out", tmp_path / "m.tflite")
+    assert report["inputs"][0]["shape"][1:] == list(case.x.shape[1:])
     (after,) = cnn.json("predict", picture, "--model", tmp_path / "m.tflite")
     assert after["label"] == before["label"]
     assert after["probability"] == pytest.approx(before["probability"], abs=0.02)
