@@ -54,9 +54,9 @@ typedef struct winograd_tiles {
     winograd_form form;
     size_t tiles_down, tiles_across;
     size_t first, count;
-    size_t channel_begin, channel_end; /* the first is a multiple of the lanes */
-    /* Transformed values: [position * position_stride + (tile - first) * tile_stride + channel],
-     * with room for the channels rounded up to whole vectors. */
+    size_t channel_begin, channel_end;
+    /* Transformed values: [position * position_stride + tile * tile_stride + channel], counted
+     * from the first tile and channel, with room for whole vectors. */
     float *values;
     size_t position_stride, tile_stride;
 } winograd_tiles;

@@ -34,13 +34,25 @@ endif
 # Each instruction set's folder, with the flags that only its own files are compiled with.
 instruction_sets = {}
 if host_machine.cpu_family() == 'x86_64'
-  instruction_sets += {'avx2': ['-mavx2', '-mfma']}
+  instruction_sets += {'avx2': ['-mavx2', '-mfma'], 'avx512': ['-mavx512f', '-mfma']}
+elif host_machine.cpu_family() == 'aarch64'
+  instruction_sets += {'neon': ['-fno-schedule-insns']}
+elif host_machine.cpu_family() == 'arm'
+  # GCC keeps vector operators off NEON, which flushes denormals, unless unsafe maths is allowed.
+  instruction_sets += {'neon': [
+    '-march=armv7-a',
+    '-mfpu=neon-vfpv4',
+    '-fno-schedule-insns',
+    '-funsafe-math-optimizations',
+    '-fno-associative-math',
+    '-fno-reciprocal-math',
+  ]}
 endif
 
 foreach name, flags : instruction_sets
   dispatch_flags += '-DKERNELS_' + name.to_upper()
   core_objects += static_library('simd_' + name, simd_sources,
-    c_args: simd_flags + flags + '-DVECTOR_HEADER="kernels/@0@/vector.h"'.format(name),
+    c_args: simd_flags + cc.get_supported_arguments(flags) + '-DVECTOR_HEADER="kernels/@0@/vector.h"'.format(name),
     include_directories: includes,
     gnu_symbol_visibility: 'hidden',
   ).extract_all_objects(recursive: false)

@@ -93,7 +93,7 @@ static bool locate(const winograd_tiles *tiles, size_t index, place *at)
     at->image = tile / tiles->tiles_across / tiles->tiles_down;
     at->row = tile / tiles->tiles_across % tiles->tiles_down * (size_t)tiles->form.outputs;
     at->column = tile % tiles->tiles_across * (size_t)tiles->form.outputs;
-    at->values = tiles->values + index / channels * tiles->tile_stride + at->channel;
+    at->values = tiles->values + index / channels * tiles->tile_stride + index % channels;
     return true;
 }
 

@@ -70,6 +70,24 @@ INLINE void evaluate_adjoint(int span, int count, const vec *in, vec *out)
     out[count - 1] += in[span - 1];
 }
 
+/* Each position is a stream of its own, more than a processor follows by itself. These two access
+ * one and fetch a little ahead in it. */
+enum {
+    AHEAD_FLOATS = 16
+};
+
+INLINE vec load_position(const float *values, size_t lanes)
+{
+    prefetch(values, AHEAD_FLOATS);
+    return vec_get(values, lanes);
+}
+
+INLINE void store_position(float *values, vec value)
+{
+    prefetch(values, AHEAD_FLOATS);
+    vec_store(values, value);
+}
+
 /* A tile's image, the row and column of its first output, and its transformed values. */
 typedef struct tile_place {
     size_t image, row, column;

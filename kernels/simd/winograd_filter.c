@@ -25,7 +25,7 @@ INLINE void transform_vector(winograd_form form, const winograd_filters *filters
     for (int i = 0; i < form.taps; i++) {
         UNROLL
         for (int j = 0; j < form.taps; j++)
-            in[j] = vec_get(taps + (size_t)(i * form.taps + j) * filters->tap_stride, lanes);
+            in[j] = load_position(taps + (size_t)(i * form.taps + j) * filters->tap_stride, lanes);
         evaluate(span, form.taps, in, out);
         normalise(span, out);
         UNROLL
@@ -38,7 +38,7 @@ INLINE void transform_vector(winograd_form form, const winograd_filters *filters
         normalise(span, out);
         UNROLL
         for (int i = 0; i < span; i++)
-            vec_store(values + (size_t)(i * span) * filters->position_stride, out[i]);
+            store_position(values + (size_t)(i * span) * filters->position_stride, out[i]);
     }
 }
 
@@ -51,7 +51,7 @@ INLINE void restore_vector(winograd_form form, const winograd_filters *filters, 
     for (int j = 0; j < span; j++, values += filters->position_stride) {
         UNROLL
         for (int i = 0; i < span; i++)
-            in[i] = vec_get(values + (size_t)(i * span) * filters->position_stride, lanes);
+            in[i] = load_position(values + (size_t)(i * span) * filters->position_stride, lanes);
         normalise(span, in);
         evaluate_adjoint(span, form.taps, in, out);
         UNROLL

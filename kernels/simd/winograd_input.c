@@ -90,8 +90,7 @@ INLINE void transform_patch(int span, patch tile, const float *x, float *values,
             /* The processor does not foresee so many short streams. */
             UNROLL
             for (size_t j = 2; j < (size_t)span; j++)
-                __builtin_prefetch(
-                    (const void *)((uintptr_t)x + (at + (j - 2) * tile.channels) * sizeof *x));
+                prefetch(x, at + (j - 2) * tile.channels);
         }
         UNROLL
         for (int j = 0; j < span; j++)
@@ -102,7 +101,7 @@ INLINE void transform_patch(int span, patch tile, const float *x, float *values,
         transform(span, across[j], out);
         UNROLL
         for (int i = 0; i < span; i++)
-            vec_store(values + (size_t)(i * span) * tile.position_stride, out[i]);
+            store_position(values + (size_t)(i * span) * tile.position_stride, out[i]);
     }
 }
 
@@ -113,7 +112,7 @@ INLINE void scatter_patch(int span, patch tile, const float *values, float *dx, 
     for (int j = 0; j < span; j++, values += tile.position_stride) {
         UNROLL
         for (int i = 0; i < span; i++)
-            in[i] = vec_load(values + (size_t)(i * span) * tile.position_stride);
+            in[i] = load_position(values + (size_t)(i * span) * tile.position_stride, LANES);
         transform_adjoint(span, in, out);
         UNROLL
         for (int i = 0; i < span; i++)
@@ -145,10 +144,11 @@ INLINE void walk(int span, const winograd_tiles *tiles, const winograd_image *im
     for (size_t left = tiles->count; left; left--, next_tile(tiles, &at)) {
         patch tile = patch_of(span, tiles, image, &at);
         EACH_VECTOR(c, lanes, tiles->channel_begin, tiles->channel_end, {
+            float *values = at.values + (c - tiles->channel_begin);
             if (adjoint)
-                scatter_patch(span, tile, at.values + c, dx + c, lanes);
+                scatter_patch(span, tile, values, dx + c, lanes);
             else
-                transform_patch(span, tile, x + c, at.values + c, lanes);
+                transform_patch(span, tile, x + c, values, lanes);
         });
     }
 }

@@ -19,7 +19,7 @@ INLINE void finish_vector(winograd_form form, const conv_result *result, bool po
     for (int j = 0; j < span; j++, values += tile.position_stride) {
         UNROLL
         for (int i = 0; i < span; i++)
-            in[i] = vec_get(values + (size_t)(i * span) * tile.position_stride, tile.lanes);
+            in[i] = load_position(values + (size_t)(i * span) * tile.position_stride, tile.lanes);
         /* The position of the point 1, in both directions, adds to every output equally. */
         if (j == 1 && result->bias)
             in[1] += vec_get(result->bias + tile.channel, tile.lanes);
@@ -72,7 +72,7 @@ INLINE void spread_vector(winograd_form form, const conv_result *result, bool po
         evaluate(span, form.outputs, across[j], out);
         UNROLL
         for (int i = 0; i < span; i++)
-            vec_store(values + (size_t)(i * span) * tile.position_stride, out[i]);
+            store_position(values + (size_t)(i * span) * tile.position_stride, out[i]);
     }
 }
 
@@ -93,7 +93,8 @@ INLINE void walk(winograd_form form, const winograd_tiles *tiles, conv_result re
     for (size_t left = tiles->count; left; left--, next_tile(tiles, &at)) {
         quad corner = quad_at(&result, at.image, at.row, at.column);
         EACH_VECTOR(c, lanes, tiles->channel_begin, tiles->channel_end, {
-            target tile = {corner, c, lanes, at.values + c, tiles->position_stride};
+            target tile = {corner, c, lanes, at.values + (c - tiles->channel_begin),
+                           tiles->position_stride};
             /* The rare short vector does not earn a copy of the code for each case. */
             if (lanes != LANES)
                 visit(form, &result, pooled, adjoint, tile);

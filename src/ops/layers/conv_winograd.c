@@ -2,6 +2,7 @@
  * one transform of the output's gradient serves both the input's and the filter's. */
 #include "ops/layers/winograd.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static double cost(const op_site *site, const geometry *sizes)
@@ -10,22 +11,27 @@ static double cost(const op_site *site, const geometry *sizes)
     return site->compute.kernels->panel ? winograd_choose(site, sizes, &plan) : INFINITY;
 }
 
-static domain reserve_domain(winograd_plan *plan, size_t channels)
+static domain reserve_domain(const winograd_plan *plan, size_t channels, size_t *used)
 {
     const size_t short_row = 64; /* rows no longer than this reach enough cache sets as they are */
     domain result;
     result.tile_stride =
-        channels > short_row ? layer_odd_stride(channels) : round_up(channels, MAX_LANES);
+        channels > short_row ? layer_odd_stride(channels) : round_up(channels, LINE_FLOATS);
     result.position_stride = layer_odd_stride(plan->block * result.tile_stride);
-    result.at =
-        layer_reserve(&plan->block_floats, (uint64_t)plan->positions * result.position_stride);
+    result.at = layer_reserve(used, (uint64_t)plan->positions * result.position_stride);
     return result;
 }
 
-static filter_domain filter_domain_of(const kernel_table *kernels, size_t depth, size_t columns)
+static winograd_pass plan_pass(const kernel_table *kernels, winograd_plan *plan, size_t from,
+                               size_t to)
 {
-    packing layout = packing_of(kernels, depth, columns);
-    return (filter_domain){layout, layer_odd_stride(layout.floats)};
+    winograd_pass pass = {.filter = packing_of(kernels, from, to)};
+    size_t used = 0, slice = divide_up(pass.filter.panels, plan->slices) * pass.filter.width;
+    pass.position_stride = layer_odd_stride(pass.filter.floats);
+    pass.from = reserve_domain(plan, from, &used);
+    pass.to = reserve_domain(plan, slice, &used);
+    plan->block_floats = MAX(plan->block_floats, used);
+    return pass;
 }
 
 static size_t lay_out_scratch(const op_site *site, winograd_plan *plan)
@@ -34,12 +40,10 @@ static size_t lay_out_scratch(const op_site *site, winograd_plan *plan)
     size_t used = 0;
     if (!plan->transformed)
         layer_reserve(
-            &used, positions * MAX(plan->filter.position_stride, plan->transposed.position_stride));
-    plan->inputs = reserve_domain(plan, plan->sizes.in_channels);
-    plan->outputs = reserve_domain(plan, plan->sizes.out_channels);
-    plan->blocks_at = layer_reserve(&used, (plan->shared ? 1 : threads) * plan->block_floats);
+            &used, positions * MAX(plan->forward.position_stride, plan->backward.position_stride));
+    plan->blocks_at = layer_reserve(&used, threads * plan->block_floats);
     if (site->training) {
-        layer_reserve(&plan->sum_floats, positions * plan->filter.position_stride);
+        layer_reserve(&plan->sum_floats, positions * plan->forward.position_stride);
         plan->bias_at = layer_reserve(&plan->sum_floats, plan->sizes.out_channels);
         plan->sums_at = layer_reserve(&used, (uint64_t)plan->parts * plan->sum_floats);
         plan->staging_floats = winograd_staging_floats(plan);
@@ -56,10 +60,11 @@ static void *prepare(const op_site *site, const geometry *sizes, op_plan *result
     if (!plan)
         return NULL;
     winograd_choose(site, sizes, plan);
-    plan->filter = filter_domain_of(kernels, sizes->in_channels, sizes->out_channels);
-    plan->transposed = filter_domain_of(kernels, sizes->out_channels, sizes->in_channels);
+    plan->forward = plan_pass(kernels, plan, sizes->in_channels, sizes->out_channels);
+    if (site->training)
+        plan->backward = plan_pass(kernels, plan, sizes->out_channels, sizes->in_channels);
     if (conv_constant_filter(site)) {
-        float *values = region_new(memory, plan->filter.position_stride,
+        float *values = region_new(memory, plan->forward.position_stride,
                                    plan->positions * sizeof(float), error);
         if (!values)
             return NULL;
@@ -68,46 +73,41 @@ static void *prepare(const op_site *site, const geometry *sizes, op_plan *result
     }
     result->scratch_bytes = lay_out_scratch(site, plan) * sizeof(float);
     result->algorithm = region_format(memory, error, "winograd F(%d,%d)%s", plan->form.outputs,
-                                      plan->form.taps, plan->shared ? " shared" : "");
+                                      plan->form.taps, plan->slices > 1 ? " sliced" : "");
     return result->algorithm ? plan : NULL;
 }
 
-/* A block of tiles on its way through a pass. Each stage below can be cut into `tasks`. */
+/* A block of tiles on its way through a pass. */
 typedef struct block {
     const op_call *call;
     const winograd_plan *plan;
+    const winograd_pass *pass;
     const kernel_table *kernels;
-    bool backward;
-    span tiles;
+    span tiles, slice;
+    const float *filter; /* the slice's panels at the first position */
     float *memory;
-    float *sums;     /* of the filter's and the bias's gradients */
+    float *sums;     /* of the filter's and the bias's gradients; NULL in the forward pass */
     bool first_sums; /* which this block sets rather than adds to */
-    size_t tasks;
 } block;
 
-static winograd_tiles tiles_of(const block *job, const domain *side, span tiles, span channels)
+static float *values_at(const block *job, const domain *side, size_t position)
 {
-    const winograd_plan *plan = job->plan;
-    return (winograd_tiles){.form = plan->form,
-                            .tiles_down = plan->tiles_down,
-                            .tiles_across = plan->tiles_across,
-                            .first = job->tiles.begin + tiles.begin,
-                            .count = tiles.end - tiles.begin,
-                            .channel_begin = channels.begin,
-                            .channel_end = channels.end,
-                            .values = job->memory + side->at + tiles.begin * side->tile_stride,
-                            .position_stride = side->position_stride,
-                            .tile_stride = side->tile_stride};
+    return job->memory + side->at + position * side->position_stride;
 }
 
-/* One task's tiles; or, where there are fewer tiles than tasks, its channels of all of them. */
-static winograd_tiles share_of(const block *job, const domain *side, size_t channels, size_t task)
+static winograd_tiles tiles_of(const block *job, const domain *side)
 {
-    size_t count = job->tiles.end - job->tiles.begin;
-    if (count < job->tasks)
-        return tiles_of(job, side, (span){0, count},
-                        span_share(channels, MAX_LANES, task, job->tasks));
-    return tiles_of(job, side, span_share(count, 1, task, job->tasks), (span){0, channels});
+    span channels = side == &job->pass->to ? job->slice : (span){0, job->pass->filter.depth};
+    return (winograd_tiles){.form = job->plan->form,
+                            .tiles_down = job->plan->tiles_down,
+                            .tiles_across = job->plan->tiles_across,
+                            .first = job->tiles.begin,
+                            .count = job->tiles.end - job->tiles.begin,
+                            .channel_begin = channels.begin,
+                            .channel_end = channels.end,
+                            .values = values_at(job, side, 0),
+                            .position_stride = side->position_stride,
+                            .tile_stride = side->tile_stride};
 }
 
 static winograd_image image_of(const geometry *sizes)
@@ -116,78 +116,81 @@ static winograd_image image_of(const geometry *sizes)
                             sizes->along.before};
 }
 
-static void enter_stage(void *argument, size_t task, int thread)
+static float *sums_at(const block *job, size_t position)
 {
-    (void)thread;
-    const block *job = argument;
-    const geometry *sizes = &job->plan->sizes;
-    winograd_image image = image_of(sizes);
-    winograd_tiles tiles = share_of(job, &job->plan->inputs, sizes->in_channels, task);
-    job->kernels->winograd.input(&tiles, &image, job->call->inputs[0]);
-    if (job->backward) {
-        conv_result result = conv_result_of(job->call, sizes, true);
-        tiles = share_of(job, &job->plan->outputs, sizes->out_channels, task);
-        job->kernels->winograd.output_adjoint(&tiles, &result);
-    }
+    const winograd_pass *forward = &job->plan->forward;
+    return job->sums + position * forward->position_stride +
+           job->slice.begin * forward->filter.width;
 }
 
-static const float *filter_at(const block *job, const filter_domain *side, size_t position)
-{
-    const float *filter = job->plan->transformed ? job->plan->transformed : job->call->scratch;
-    return filter + position * side->position_stride;
-}
-
-/* What the products of the next position will read. */
+/* What the products of the next position will touch. */
 static void look_past(const block *job, size_t position, lookahead *soon)
 {
-    const winograd_plan *plan = job->plan;
-    const filter_domain *side = job->backward ? &plan->transposed : &plan->filter;
-    size_t next = (position + 1) % plan->positions, count = job->tiles.end - job->tiles.begin;
-    lookahead_add(soon, filter_at(job, side, next), 1, side->layout.floats, 0);
-    if (job->backward)
-        lookahead_add(soon, job->sums + next * plan->filter.position_stride, 1,
-                      plan->filter.layout.floats, 0);
-    const domain *sides[] = {&plan->inputs, &plan->outputs};
-    for (size_t i = 0; i < COUNT_OF(sides); i++)
-        lookahead_add(soon, job->memory + sides[i]->at + next * sides[i]->position_stride, 1,
-                      count * sides[i]->tile_stride, 0);
+    const winograd_pass *pass = job->pass;
+    const packing *sums = &job->plan->forward.filter;
+    size_t next = (position + 1) % job->plan->positions, count = job->tiles.end - job->tiles.begin;
+    size_t channels = job->slice.end - job->slice.begin;
+    if (getenv("NL"))
+        return;
+    lookahead_add(soon, job->filter + next * pass->position_stride, 1,
+                  channels * pass->filter.depth, 0);
+    if (job->sums)
+        lookahead_add(soon, sums_at(job, next), sums->panels, channels * sums->width,
+                      sums->panel_stride);
+    lookahead_add(soon, values_at(job, &pass->from, next), 1, count * pass->from.tile_stride, 0);
+    lookahead_add(soon, values_at(job, &pass->to, next), 1, count * pass->to.tile_stride, 0);
 }
 
-static void multiply_position(const block *job, size_t position, const domain *from,
-                              const filter_domain *side, const domain *to, lookahead *soon)
+static void multiply_position(const block *job, size_t position, lookahead *soon)
 {
+    const winograd_pass *pass = job->pass;
     gemm_block product = {.rows = job->tiles.end - job->tiles.begin,
-                          .a = job->memory + from->at + position * from->position_stride,
-                          .a_row = from->tile_stride,
+                          .a = values_at(job, &pass->from, position),
+                          .a_row = pass->from.tile_stride,
                           .a_depth = 1,
-                          .c = job->memory + to->at + position * to->position_stride,
-                          .c_row = to->tile_stride,
+                          .c = values_at(job, &pass->to, position),
+                          .c_row = pass->to.tile_stride,
                           .soon = soon};
-    use_packed(&product, &side->layout, filter_at(job, side, position));
+    use_packed(&product, &pass->filter, job->filter + position * pass->position_stride);
+    product.columns = job->slice.end - job->slice.begin;
     matmul(job->kernels, &product);
+}
+
+static void forward_block(const block *job)
+{
+    winograd_tiles inputs = tiles_of(job, &job->pass->from),
+                   outputs = tiles_of(job, &job->pass->to);
+    winograd_image image = image_of(&job->plan->sizes);
+    conv_result result = conv_result_of(job->call, &job->plan->sizes, false);
+    job->kernels->winograd.input(&inputs, &image, job->call->inputs[0]);
+    for (size_t position = 0; position < job->plan->positions; position++) {
+        lookahead soon = {0};
+        look_past(job, position, &soon);
+        multiply_position(job, position, &soon);
+    }
+    job->kernels->winograd.output(&outputs, &result);
 }
 
 static void sum_position(const block *job, size_t position, lookahead *soon)
 {
     const winograd_plan *plan = job->plan;
-    gemm_block product = {
-        .rows = plan->sizes.in_channels,
-        .columns = plan->sizes.out_channels,
-        .depth = job->tiles.end - job->tiles.begin,
-        .a = job->memory + plan->inputs.at + position * plan->inputs.position_stride,
-        .a_row = 1,
-        .a_depth = plan->inputs.tile_stride,
-        .b = job->memory + plan->outputs.at + position * plan->outputs.position_stride,
-        .b_depth = plan->outputs.tile_stride,
-        .c = job->sums + position * plan->filter.position_stride,
-        .c_row = plan->filter.layout.width,
-        .c_panel = plan->filter.layout.panel_stride,
-        .accumulate = !job->first_sums,
-        .soon = soon};
+    gemm_block product = {.rows = job->slice.end - job->slice.begin,
+                          .columns = plan->sizes.out_channels,
+                          .depth = job->tiles.end - job->tiles.begin,
+                          .a = values_at(job, &job->pass->to, position),
+                          .a_row = 1,
+                          .a_depth = job->pass->to.tile_stride,
+                          .b = values_at(job, &job->pass->from, position),
+                          .b_depth = job->pass->from.tile_stride,
+                          .c = sums_at(job, position),
+                          .c_row = plan->forward.filter.width,
+                          .c_panel = plan->forward.filter.panel_stride,
+                          .accumulate = !job->first_sums,
+                          .soon = soon};
     job->kernels->gemm(&product);
 
     /* At the point 1, in both directions, the transform of a tile is its plain sum. */
-    if (position == (size_t)winograd_span(plan->form) + 1) {
+    if (position == (size_t)winograd_span(plan->form) + 1 && job->slice.begin == 0) {
         float *bias = job->sums + plan->bias_at;
         if (job->first_sums)
             memset(bias, 0, product.columns * sizeof *bias);
@@ -195,96 +198,66 @@ static void sum_position(const block *job, size_t position, lookahead *soon)
     }
 }
 
-static void multiply_stage(void *argument, size_t task, int thread)
+static void backward_block(const block *job)
 {
-    (void)thread;
-    const block *job = argument;
-    const winograd_plan *plan = job->plan;
-    span positions = span_share(plan->positions, 1, task, job->tasks);
-    for (size_t position = positions.begin; position < positions.end; position++) {
+    winograd_tiles outputs = tiles_of(job, &job->pass->from),
+                   inputs = tiles_of(job, &job->pass->to);
+    winograd_image image = image_of(&job->plan->sizes);
+    conv_result result = conv_result_of(job->call, &job->plan->sizes, true);
+    float *dx = job->call->input_gradients[0];
+    job->kernels->winograd.input(&inputs, &image, job->call->inputs[0]);
+    job->kernels->winograd.output_adjoint(&outputs, &result);
+    for (size_t position = 0; position < job->plan->positions; position++) {
         lookahead soon = {0};
         look_past(job, position, &soon);
-        if (!job->backward) {
-            multiply_position(job, position, &plan->inputs, &plan->filter, &plan->outputs, &soon);
-            continue;
-        }
         sum_position(job, position, &soon);
-        if (job->call->input_gradients[0]) /* the inputs give way to their gradients */
-            multiply_position(job, position, &plan->outputs, &plan->transposed, &plan->inputs,
-                              &soon);
+        if (dx) /* the inputs give way to their gradients */
+            multiply_position(job, position, &soon);
     }
+    if (dx)
+        job->kernels->winograd.input_adjoint(&inputs, &image, dx);
 }
 
-/* Neighbouring tiles add to the same input gradients, so tasks divide the block at the borders of
- * images where it has enough of those, and else by channels. */
-static winograd_tiles disjoint_share(const block *job, size_t task)
-{
-    const winograd_plan *plan = job->plan;
-    size_t image = plan->tiles_down * plan->tiles_across, channels = plan->sizes.in_channels;
-    size_t count = job->tiles.end - job->tiles.begin, skipped = job->tiles.begin % image;
-    if (count / image < job->tasks)
-        return tiles_of(job, &plan->inputs, (span){0, count},
-                        span_share(channels, MAX_LANES, task, job->tasks));
-    span share = span_share(skipped + count, image, task, job->tasks);
-    share = (span){MAX(share.begin, skipped) - skipped, MAX(share.end, skipped) - skipped};
-    return tiles_of(job, &plan->inputs, share, (span){0, channels});
-}
-
-static void leave_stage(void *argument, size_t task, int thread)
-{
-    (void)thread;
-    const block *job = argument;
-    const geometry *sizes = &job->plan->sizes;
-    if (!job->backward) {
-        conv_result result = conv_result_of(job->call, sizes, false);
-        winograd_tiles tiles = share_of(job, &job->plan->outputs, sizes->out_channels, task);
-        job->kernels->winograd.output(&tiles, &result);
-    } else if (job->call->input_gradients[0]) {
-        winograd_image image = image_of(sizes);
-        winograd_tiles tiles = disjoint_share(job, task);
-        job->kernels->winograd.input_adjoint(&tiles, &image, job->call->input_gradients[0]);
-    }
-}
-
-/* Takes `tiles` through all the stages, in blocks of even size. */
-static void run_blocks(const op_call *call, bool backward, span tiles, size_t part, int thread)
+/* Takes one slice of `tiles` through a pass, in blocks of even size. */
+static void run_blocks(const op_call *call, span tiles, size_t slice, float *sums, int thread)
 {
     const winograd_plan *plan = call->state;
-    float *scratch = call->scratch;
+    const winograd_pass *pass = sums ? &plan->backward : &plan->forward;
     block job = {.call = call,
                  .plan = plan,
+                 .pass = pass,
                  .kernels = call->site->compute.kernels,
-                 .backward = backward,
-                 .memory = scratch + plan->blocks_at + (size_t)thread * plan->block_floats,
-                 .sums = scratch + plan->sums_at + part * plan->sum_floats};
-    pool *workers = plan->shared ? call->workers : NULL;
-    size_t threads = (size_t)pool_threads(workers);
+                 .slice = span_share(pass->filter.columns, pass->filter.width, slice, plan->slices),
+                 .filter = plan->transformed ? plan->transformed : call->scratch,
+                 .memory = (float *)call->scratch + plan->blocks_at +
+                           (size_t)thread * plan->block_floats};
+    job.filter += job.slice.begin * pass->filter.depth;
+    job.sums = sums;
     size_t count = tiles.end - tiles.begin, blocks = divide_up(count, plan->block);
     for (size_t index = 0; index < blocks; index++) {
         span share = span_share(count, job.kernels->tile_rows, index, blocks);
         job.tiles = (span){tiles.begin + share.begin, tiles.begin + share.end};
         job.first_sums = index == 0;
-        job.tasks = threads;
-        pool_run(workers, enter_stage, &job, job.tasks);
-        job.tasks = threads > 1 ? plan->positions : 1;
-        pool_run(workers, multiply_stage, &job, job.tasks);
-        job.tasks = threads;
-        pool_run(workers, leave_stage, &job, job.tasks);
+        (sums ? backward_block : forward_block)(&job);
     }
 }
 
-static size_t forward_tasks(const op_call *call)
+/* A task is about a block, and each thread gets as many. */
+static size_t forward_parts(const op_call *call)
 {
     const winograd_plan *plan = call->state;
-    return round_up(divide_up(plan->tiles, plan->block), (size_t)call->site->compute.threads);
+    return round_up(divide_up(plan->tiles, plan->block),
+                    (size_t)call->site->compute.threads / plan->slices);
 }
 
 static void forward_task(void *argument, size_t task, int thread)
 {
     const op_call *call = argument;
     const winograd_plan *plan = call->state;
-    size_t unit = call->site->compute.kernels->tile_rows;
-    run_blocks(call, false, span_share(plan->tiles, unit, task, forward_tasks(call)), 0, thread);
+    size_t parts = forward_parts(call), unit = call->site->compute.kernels->tile_rows;
+    span tiles =
+        span_share(plan->tiles, plan->tiles < parts * unit ? 1 : unit, task % parts, parts);
+    run_blocks(call, tiles, task / parts, NULL, thread);
 }
 
 static void forward(const op_call *call)
@@ -293,18 +266,17 @@ static void forward(const op_call *call)
     if (!plan->transformed)
         winograd_transform_filter(plan, call->site->compute.kernels, call->inputs[1], call->scratch,
                                   call->workers);
-    if (plan->shared)
-        run_blocks(call, false, (span){0, plan->tiles}, 0, 0);
-    else
-        pool_run(call->workers, forward_task, (void *)call, forward_tasks(call));
+    pool_run(call->workers, forward_task, (void *)call, plan->slices * forward_parts(call));
 }
 
-static void backward_task(void *argument, size_t part, int thread)
+/* A part is made of whole images, since neighbouring tiles add to the same input gradients. */
+static void backward_task(void *argument, size_t task, int thread)
 {
     const op_call *call = argument;
     const winograd_plan *plan = call->state;
-    size_t image = plan->tiles_down * plan->tiles_across;
-    run_blocks(call, true, span_share(plan->tiles, image, part, plan->parts), part, thread);
+    size_t part = task % plan->parts, image = plan->tiles_down * plan->tiles_across;
+    run_blocks(call, span_share(plan->tiles, image, part, plan->parts), task / plan->parts,
+               (float *)call->scratch + plan->sums_at + part * plan->sum_floats, thread);
 }
 
 static void backward(const op_call *call)
@@ -312,10 +284,7 @@ static void backward(const op_call *call)
     const winograd_plan *plan = call->state;
     if (call->input_gradients[0])
         winograd_transpose_filter(call);
-    if (plan->shared)
-        backward_task((void *)call, 0, 0);
-    else
-        pool_run(call->workers, backward_task, (void *)call, plan->parts);
+    pool_run(call->workers, backward_task, (void *)call, plan->slices * plan->parts);
     if (call->input_gradients[1])
         winograd_finish_gradient(call);
     if (layer_bias_gradient(call))

@@ -58,7 +58,9 @@ static void plan_forward(const op_site *site, dense_state *state, size_t *used)
     state->block_depth = kernels->panel
                              ? MIN(BLOCK_FLOATS / MIN(state->block_columns, BLOCK_COLUMNS), 256)
                              : state->in;
-    state->depth_parts = small || state->column_blocks % threads == 0 ? 1 : MIN(threads, state->in);
+    /* The depth is divided first, so that a thread reads the rows that it updates. */
+    size_t deepest = small ? 1 : divide_up(state->in, MAX(2 * state->rows, LINE_FLOATS));
+    state->depth_parts = MIN(threads, deepest);
     layer_reserve(&state->partial_floats, (uint64_t)state->rows * state->out);
     state->partials_at =
         layer_reserve(used, (uint64_t)(state->depth_parts - 1) * state->partial_floats);

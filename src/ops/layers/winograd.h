@@ -1,10 +1,10 @@
 /* The plan of a Winograd convolution, and the transforms of its filter.
  *
- * Each of the span x span positions is a matrix product of its own: tiles x in by in x out. Tiles
- * go through in blocks, under one of two schedules. In the private one a thread takes a block from
- * the input transform to the output transform, so that it stays in that core's cache. In the shared
- * one all threads work on one block and divide the positions, so that each reads only its part of
- * the filter; that wins where the filter is large beside the image. */
+ * Each of the span x span positions is a matrix product of its own: tiles x in by in x out. A
+ * thread takes a block of tiles all the way from the input transform to the output transform,
+ * because passing transformed values between cores costs more than making them twice. Threads
+ * divide the tiles, and where the filter is large beside the image also the channels that a pass
+ * writes, so that each reads only its slice of the filter. */
 #ifndef OPS_LAYERS_WINOGRAD_H
 #define OPS_LAYERS_WINOGRAD_H
 
@@ -16,29 +16,29 @@ typedef struct domain {
     size_t at, position_stride, tile_stride;
 } domain;
 
-/* A transformed filter: a packed matrix for each position. */
-typedef struct filter_domain {
-    packing layout;
+/* The forward pass goes from inputs to outputs, and the backward pass the other way. */
+typedef struct winograd_pass {
+    packing filter; /* at each position; transposed in the backward pass */
     size_t position_stride;
-} filter_domain;
+    domain from, to; /* within a thread's block; `to` holds one slice */
+} winograd_pass;
 
 typedef struct winograd_plan {
     geometry sizes;
     winograd_form form;
     size_t positions, tiles_down, tiles_across, tiles;
-    bool shared;
-    size_t block; /* the most tiles in one */
-    size_t parts; /* of the batch in the backward pass, each with its own sums of gradients */
+    size_t block;  /* the most tiles in one */
+    size_t slices; /* of the channels */
+    size_t parts;  /* of the batch in the backward pass, each with its own sums of gradients */
 
-    filter_domain filter, transposed;
+    winograd_pass forward, backward;
     const float *transformed; /* NULL if the filter is transformed in each call */
 
     /* Offsets into the scratch memory, which starts with the transformed filter. */
-    domain inputs, outputs; /* within a block's memory */
     size_t blocks_at, block_floats, sums_at, sum_floats, bias_at, staging_at, staging_floats;
 } winograd_plan;
 
-/* Picks the form, the schedule and the block, and returns their cost, or INFINITY. */
+/* Picks the form, the block and the slices, and returns their cost, or INFINITY. */
 double winograd_choose(const op_site *site, const geometry *sizes, winograd_plan *plan);
 
 /* The floats that winograd_transpose_filter needs for each thread. */

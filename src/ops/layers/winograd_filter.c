@@ -3,7 +3,7 @@
 
 /* A task handles this many rows of one panel, at every position. */
 enum {
-    PIECE_ROWS = 32
+    PIECE_ROWS = 16
 };
 
 typedef struct piece {
@@ -11,17 +11,20 @@ typedef struct piece {
     size_t row, column, at;
 } piece;
 
-static size_t piece_count(const filter_domain *side)
+static size_t piece_count(const winograd_pass *side)
 {
-    return side->layout.panels * divide_up(side->layout.depth, PIECE_ROWS);
+    return side->filter.panels * divide_up(side->filter.depth, PIECE_ROWS);
 }
 
-static piece piece_of(const winograd_plan *plan, const filter_domain *side, size_t task,
-                      float *values)
+/* Pieces are numbered along whichever the slices divide, so that a thread tends to get its own. */
+static piece piece_of(const winograd_plan *plan, const winograd_pass *side, size_t task,
+                      bool by_rows, float *values)
 {
-    const packing *layout = &side->layout;
-    size_t panel = task % layout->panels;
-    piece result = {.row = task / layout->panels * PIECE_ROWS, .column = panel * layout->width};
+    const packing *layout = &side->filter;
+    size_t in_panel = divide_up(layout->depth, PIECE_ROWS);
+    size_t panel = by_rows ? task % layout->panels : task / in_panel;
+    piece result = {.row = (by_rows ? task / layout->panels : task % in_panel) * PIECE_ROWS,
+                    .column = panel * layout->width};
     result.at = result.row * layout->columns + result.column;
     result.filters =
         (winograd_filters){.form = plan->form,
@@ -37,7 +40,7 @@ static piece piece_of(const winograd_plan *plan, const filter_domain *side, size
 
 static size_t staged_tap_floats(const winograd_plan *plan)
 {
-    return layer_odd_stride(PIECE_ROWS * plan->transposed.layout.width);
+    return layer_odd_stride(PIECE_ROWS * plan->backward.filter.width);
 }
 
 size_t winograd_staging_floats(const winograd_plan *plan)
@@ -56,7 +59,7 @@ static void transform_task(void *argument, size_t task, int thread)
 {
     (void)thread;
     const transform_job *job = argument;
-    piece part = piece_of(job->plan, &job->plan->filter, task, job->transformed);
+    piece part = piece_of(job->plan, &job->plan->forward, task, false, job->transformed);
     job->kernels->winograd.filter(&part.filters, job->filter + part.at);
 }
 
@@ -65,7 +68,7 @@ void winograd_transform_filter(const winograd_plan *plan, const kernel_table *ke
 {
     transform_job job = {.plan = plan, .kernels = kernels, .filter = filter};
     job.transformed = transformed;
-    pool_run(workers, transform_task, &job, piece_count(&plan->filter));
+    pool_run(workers, transform_task, &job, piece_count(&plan->forward));
 }
 
 static void transpose_task(void *argument, size_t task, int thread)
@@ -73,7 +76,7 @@ static void transpose_task(void *argument, size_t task, int thread)
     const op_call *call = argument;
     const winograd_plan *plan = call->state;
     const kernel_table *kernels = call->site->compute.kernels;
-    piece part = piece_of(plan, &plan->transposed, task, call->scratch);
+    piece part = piece_of(plan, &plan->backward, task, false, call->scratch);
     winograd_filters *filters = &part.filters;
     size_t out = plan->sizes.out_channels;
     const float *filter = (const float *)call->inputs[1] + part.column * out + part.row;
@@ -90,7 +93,7 @@ static void transpose_task(void *argument, size_t task, int thread)
 void winograd_transpose_filter(const op_call *call)
 {
     const winograd_plan *plan = call->state;
-    pool_run(call->workers, transpose_task, (void *)call, piece_count(&plan->transposed));
+    pool_run(call->workers, transpose_task, (void *)call, piece_count(&plan->backward));
 }
 
 static void gradient_task(void *argument, size_t task, int thread)
@@ -99,7 +102,7 @@ static void gradient_task(void *argument, size_t task, int thread)
     const op_call *call = argument;
     const winograd_plan *plan = call->state;
     const kernel_table *kernels = call->site->compute.kernels;
-    piece part = piece_of(plan, &plan->filter, task, (float *)call->scratch + plan->sums_at);
+    piece part = piece_of(plan, &plan->forward, task, true, (float *)call->scratch + plan->sums_at);
     const winograd_filters *filters = &part.filters;
     for (size_t position = 0; position < plan->positions; position++) {
         float *sum = filters->values + position * filters->position_stride;
@@ -113,5 +116,5 @@ static void gradient_task(void *argument, size_t task, int thread)
 void winograd_finish_gradient(const op_call *call)
 {
     const winograd_plan *plan = call->state;
-    pool_run(call->workers, gradient_task, (void *)call, piece_count(&plan->filter));
+    pool_run(call->workers, gradient_task, (void *)call, piece_count(&plan->forward));
 }
