@@ -143,7 +143,7 @@ INLINE void start_rows(const int8_product *product, size_t first, int rows, cons
 {
     UNROLL
     for (int row = 0; row < rows; row++) {
-        x[row] = product->x + product->pixels[first + row];
+        x[row] = (const int16_t *)product->x + product->pixels[first + row];
         sums[row][0] = load_half(product->channels->bias, 0, woven);
         sums[row][1] = load_half(product->channels->bias, 1, woven);
     }
@@ -158,7 +158,7 @@ INLINE void multiply_rows(const int8_product *product, const encoder *code, size
     const char *weights = product->weights;
     size_t half_bytes = narrow ? sizeof(__m128i) : sizeof(__m256i);
     for (size_t tap = 0; tap < product->tap_count; tap++) {
-        size_t at = product->taps[tap], end = at + 2 * product->pairs;
+        size_t at = product->taps[tap], end = at + product->run;
         for (; at < end; at += 2, weights += 2 * half_bytes) {
             __m256i left = narrow ? _mm256_cvtepi8_epi16(load_bytes(weights)) : load(weights);
             __m256i right = narrow ? _mm256_cvtepi8_epi16(load_bytes(weights + half_bytes))
@@ -267,5 +267,5 @@ static void window_max(const int8_window *area, uint8_t *y)
         int8_window_max_from(area, c, y);
 }
 
-const int8_kernels int8_avx2 = {"avx2",          widen,     quantise, multiply,
-                                multiply_narrow, depthwise, add,      window_max};
+const int8_kernels int8_avx2 = {"avx2", widen,     quantise, multiply,  multiply_narrow,
+                                NULL,   depthwise, add,      window_max};

@@ -1,10 +1,16 @@
 /* Picks the integer kernels that go with a table of float kernels. */
 #include "kernels/int8/tables.h"
 
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
 const int8_kernels *int8_kernels_for(const kernel_table *floats)
 {
 #if defined(__x86_64__)
     const int8_kernels *tuned = &int8_avx2;
+#elif defined(__aarch64__) && defined(HWCAP_ASIMDDP)
+    const int8_kernels *tuned = getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? &int8_neon_dot : &int8_neon;
 #elif defined(__aarch64__) || defined(__arm__)
     const int8_kernels *tuned = &int8_neon;
 #else

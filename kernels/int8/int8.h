@@ -1,7 +1,8 @@
 /* The table of loops over quantised bytes. Every instruction set gives the same bits.
  *
  * Products are taken in 16 bits, from activations and weights that have had their zero points
- * subtracted. Nothing saturates, and int8 and uint8 models share the code. */
+ * subtracted. Nothing saturates, and int8 and uint8 models share the code. A CPU with a dot product
+ * of bytes also multiplies int8 as it is. */
 #ifndef KERNELS_INT8_INT8_H
 #define KERNELS_INT8_INT8_H
 
@@ -10,7 +11,8 @@
 enum {
     INT8_BLOCK = 16, /* output channels that are computed together */
     INT8_ROWS = 6,   /* pixels likewise; fewer are slower */
-    INT8_PAIR_WEIGHTS = 2 * INT8_BLOCK
+    INT8_PAIR_WEIGHTS = 2 * INT8_BLOCK,
+    INT8_QUAD = 4
 };
 
 /* A byte ^ `flip` is its level, from 0 to 255: `flip` is 0 for uint8 and 128 for int8. Level `zero`
@@ -28,10 +30,10 @@ typedef struct int8_channels {
 /* One block of output channels, for some pixels. */
 typedef struct int8_product {
     /* The values under a tap start at x[pixels[pixel] + taps[tap]]. */
-    const int16_t *x;
+    const void *x;
     const uint32_t *pixels, *taps;
     size_t pixel_count, tap_count;
-    size_t pairs;        /* of neighbouring values under each tap; not for `depthwise` */
+    size_t run; /* the neighbouring values under each tap, in whole pairs; not for `depthwise` */
     const void *weights; /* [pair][channel][2] */
     const int8_channels *channels;
     int8_coding coding;
@@ -59,11 +61,14 @@ typedef struct int8_kernels {
     void (*widen)(const uint8_t *x, int16_t *y, size_t count, int8_coding coding);
     /* y's level = zero + x * factor, rounded to even. NaN counts as 0. */
     void (*quantise)(const float *x, uint8_t *y, size_t count, float factor, int8_coding coding);
-    /* Every channel sums all pairs under all taps. The weights are int16_t. */
+    /* Every channel sums all values under all taps. Values and weights are int16_t. */
     void (*multiply)(const int8_product *product);
     /* The same with int8_t weights, for when reading them takes most of the time. */
     void (*multiply_narrow)(const int8_product *product);
-    /* Channel c sums value c under each tap. Taps come in pairs, the weights are int16_t, and a
+    /* The same with int8_t values and weights, in quads instead of pairs. NULL in a tuned table
+     * whose CPU has no instruction for it. */
+    void (*multiply_bytes)(const int8_product *product);
+    /* Channel c sums value c under each tap. Taps come in pairs, all is int16_t, and a
      * whole block of values is read whatever `columns` is. */
     void (*depthwise)(const int8_product *product);
     void (*add)(const int8_sum *sum, const uint8_t *a, const uint8_t *b, uint8_t *y, size_t count);

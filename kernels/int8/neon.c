@@ -1,16 +1,7 @@
 /* The integer kernels for NEON, on 64-bit and 32-bit ARM. */
-#include "kernels/int8/tables.h"
-
-#include <arm_neon.h>
-#include <string.h>
-
-#define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 8")
+#include "kernels/int8/neon.h"
 
 enum {
-    HALF = INT8_BLOCK / 2,
-    LANES = 4,
-    QUARTERS = INT8_BLOCK / LANES,
 /* Each row has four vectors of sums, beside four of weights, in 32 or 16 registers. */
 #ifdef __aarch64__
     ROWS = 4,
@@ -33,33 +24,6 @@ INLINE int16x8_t widen_half(uint8x16_t levels, int half)
 INLINE int16x4_t half_of(int16x8_t values, int half)
 {
     return half ? vget_high_s16(values) : vget_low_s16(values);
-}
-
-/* To even, and saturating. */
-INLINE int32x4_t round_steps(float32x4_t steps)
-{
-#ifdef __aarch64__
-    return vcvtnq_s32_f32(steps);
-#else
-    /* As in int8_encode. The clamp also keeps the addition apart from the multiplication. */
-    const float32x4_t rounder = vdupq_n_f32(0x1.8p23F), limit = vdupq_n_f32(UINT8_MAX);
-    float32x4_t sum = vaddq_f32(vmaxq_f32(vminq_f32(steps, limit), vnegq_f32(limit)), rounder);
-    return vsubq_s32(vreinterpretq_s32_f32(sum), vreinterpretq_s32_f32(rounder));
-#endif
-}
-
-INLINE uint8x8_t level_half(const int32x4_t steps[2], uint8_t zero)
-{
-    int16x8_t narrow = vcombine_s16(vqmovn_s32(steps[0]), vqmovn_s32(steps[1]));
-    return vqmovun_s16(vqaddq_s16(narrow, vdupq_n_s16(zero)));
-}
-
-INLINE uint8x16_t encode(const int32x4_t steps[QUARTERS], int8_coding coding)
-{
-    uint8x16_t levels =
-        vcombine_u8(level_half(steps, coding.zero), level_half(steps + 2, coding.zero));
-    levels = vminq_u8(vmaxq_u8(levels, vdupq_n_u8(coding.low)), vdupq_n_u8(coding.high));
-    return veorq_u8(levels, vdupq_n_u8(coding.flip));
 }
 
 static void widen(const uint8_t *x, int16_t *y, size_t count, int8_coding coding)
@@ -94,32 +58,10 @@ INLINE void start_rows(const int8_product *product, size_t first, int rows, cons
 {
     UNROLL
     for (int row = 0; row < rows; row++) {
-        x[row] = product->x + product->pixels[first + row];
+        x[row] = (const int16_t *)product->x + product->pixels[first + row];
         UNROLL
         for (int q = 0; q < QUARTERS; q++)
             sums[row][q] = vld1q_s32(product->channels->bias + q * LANES);
-    }
-}
-
-INLINE void store_rows(const int8_product *product, size_t first, int rows,
-                       int32x4_t sums[][QUARTERS])
-{
-    uint8_t blocks[ROWS][INT8_BLOCK];
-    UNROLL
-    for (int row = 0; row < rows; row++) {
-        int32x4_t steps[QUARTERS];
-        UNROLL
-        for (int q = 0; q < QUARTERS; q++)
-            steps[q] = round_steps(vmulq_f32(vcvtq_f32_s32(sums[row][q]),
-                                             vld1q_f32(product->channels->scales + q * LANES)));
-        vst1q_u8(blocks[row], encode(steps, product->coding));
-    }
-    for (int row = 0; row < rows; row++) {
-        uint8_t *y = product->y + (first + row) * product->y_row;
-        if (product->columns == INT8_BLOCK)
-            vst1q_u8(y, vld1q_u8(blocks[row]));
-        else
-            memcpy(y, blocks[row], product->columns);
     }
 }
 
@@ -148,7 +90,7 @@ INLINE void multiply_rows(const int8_product *product, size_t first, int rows, b
     const char *next = product->weights;
     size_t pair_bytes = INT8_PAIR_WEIGHTS * (narrow ? sizeof(int8_t) : sizeof(int16_t));
     for (size_t tap = 0; tap < product->tap_count; tap++) {
-        size_t at = product->taps[tap], end = at + 2 * product->pairs;
+        size_t at = product->taps[tap], end = at + product->run;
         for (; at < end; at += 2, next += pair_bytes) {
             int16x8_t weights[2][2];
             load_weights(next, narrow, weights);
@@ -256,5 +198,11 @@ static void window_max(const int8_window *area, uint8_t *y)
         int8_window_max_from(area, c, y);
 }
 
-const int8_kernels int8_neon = {"neon",          widen,     quantise, multiply,
-                                multiply_narrow, depthwise, add,      window_max};
+const int8_kernels int8_neon = {"neon", widen,     quantise, multiply,  multiply_narrow,
+                                NULL,   depthwise, add,      window_max};
+
+#ifdef __aarch64__
+const int8_kernels int8_neon_dot = {
+    "neon",    widen, quantise,  multiply, multiply_narrow, int8_neon_multiply_bytes,
+    depthwise, add,   window_max};
+#endif

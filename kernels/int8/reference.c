@@ -36,8 +36,9 @@ static inline void multiply_pixels(const int8_product *product, bool narrow)
         uint32_t sums[INT8_BLOCK] = {0};
         size_t next = 0;
         for (size_t tap = 0; tap < product->tap_count; tap++) {
-            const int16_t *x = product->x + product->pixels[pixel] + product->taps[tap];
-            for (size_t pair = 0; pair < product->pairs; pair++, x += 2)
+            const int16_t *x =
+                (const int16_t *)product->x + product->pixels[pixel] + product->taps[tap];
+            for (size_t pair = 0; pair < product->run / 2; pair++, x += 2)
                 for (size_t c = 0; c < INT8_BLOCK; c++, next += 2)
                     sums[c] += (uint32_t)(x[0] * weight_at(product->weights, narrow, next) +
                                           x[1] * weight_at(product->weights, narrow, next + 1));
@@ -56,12 +57,29 @@ static void multiply_narrow(const int8_product *product)
     multiply_pixels(product, true);
 }
 
+static void multiply_bytes(const int8_product *product)
+{
+    for (size_t pixel = 0; pixel < product->pixel_count; pixel++) {
+        uint32_t sums[INT8_BLOCK] = {0};
+        const int8_t *w = product->weights;
+        for (size_t tap = 0; tap < product->tap_count; tap++) {
+            const int8_t *x =
+                (const int8_t *)product->x + product->pixels[pixel] + product->taps[tap];
+            for (size_t quad = 0; quad < product->run / INT8_QUAD; quad++, x += INT8_QUAD)
+                for (size_t c = 0; c < INT8_BLOCK; c++, w += INT8_QUAD)
+                    sums[c] += (uint32_t)(x[0] * w[0] + x[1] * w[1] + x[2] * w[2] + x[3] * w[3]);
+        }
+        store(product, pixel, sums);
+    }
+}
+
 static void depthwise(const int8_product *product)
 {
     for (size_t pixel = 0; pixel < product->pixel_count; pixel++) {
         uint32_t sums[INT8_BLOCK] = {0};
         for (size_t tap = 0; tap < product->tap_count; tap++) {
-            const int16_t *x = product->x + product->pixels[pixel] + product->taps[tap];
+            const int16_t *x =
+                (const int16_t *)product->x + product->pixels[pixel] + product->taps[tap];
             const int16_t *weights =
                 (const int16_t *)product->weights + tap / 2 * INT8_PAIR_WEIGHTS + tap % 2;
             for (size_t c = 0; c < INT8_BLOCK; c++)
@@ -102,5 +120,6 @@ static void window_max(const int8_window *area, uint8_t *y)
     int8_window_max_from(area, 0, y);
 }
 
-const int8_kernels int8_reference = {"reference",     widen,     quantise, multiply,
-                                     multiply_narrow, depthwise, add,      window_max};
+const int8_kernels int8_reference = {"reference",     widen,          quantise,  multiply,
+                                     multiply_narrow, multiply_bytes, depthwise, add,
+                                     window_max};

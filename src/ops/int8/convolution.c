@@ -3,7 +3,8 @@
  * The input is first widened to 16 bits, less its zero point, into a copy with a border of zeros.
  * Every window then lies at fixed offsets from its corner, so the kernels read it in place. A dense
  * layer is a convolution of images with one pixel, and a depthwise one with a multiplier is a
- * convolution with a group for each input channel. */
+ * convolution with a group for each input channel. Where there is a kernel for bytes, the copy
+ * stays int8, its border is the zero point, and the bias makes up for that. */
 #include "ops/int8/integer.h"
 #include "ops/layers/geometry.h"
 #include "ops/operands.h"
@@ -23,12 +24,14 @@ typedef struct convolution {
     const int8_kernels *kernels;
     void (*kernel)(const int8_product *product);
     geometry sizes;
-    size_t height, width; /* of the widened image, with its border */
+    size_t height, width; /* of the copied image, with its border */
     int8_coding input;
     int8_product product; /* for all pixels, but for the pointers into memory of the call */
 
     /* Channels come in groups, and those in blocks. A depthwise layer counts as one group. */
-    bool per_channel, narrow;
+    bool per_channel;
+    size_t value_size, weight_size; /* 1 or 2 bytes */
+    size_t unit;                    /* the kernel takes values in pairs or in quads */
     size_t group_inputs, group_outputs, group_blocks, blocks;
     size_t run;           /* the filter's rows under each tap of the product */
     size_t block_weights; /* the packed weights of one block */
@@ -83,7 +86,7 @@ static size_t bordered_length(const sweep *axis)
     return MAX(reached, axis->before + axis->in);
 }
 
-/* Sizes the widened image, and lists where each output pixel's window starts in it. */
+/* Sizes the copied image, and lists where each output pixel's window starts in it. */
 static bool place_pixels(convolution *state, op_plan *result, region *memory, cnn_error *error)
 {
     const geometry *sizes = &state->sizes;
@@ -95,9 +98,9 @@ static bool place_pixels(convolution *state, op_plan *result, region *memory, cn
         return FAIL(error, CNN_ERROR_UNSUPPORTED, "the padded input is too large");
     size_t offset, count = sizes->batch * sizes->down.out * sizes->along.out;
     uint32_t *pixel = region_new(memory, count, sizeof *pixel, error);
-    /* The kernels read whole pairs and blocks, and give what is beyond the end no weight. */
+    /* The kernels read whole units and blocks, and give what is beyond the end no weight. */
     if (!pixel ||
-        !plan_scratch(result, (uint64_t)values + INT8_BLOCK, sizeof(int16_t), &offset, error))
+        !plan_scratch(result, (uint64_t)values + INT8_BLOCK, state->value_size, &offset, error))
         return false;
     state->product.pixels = pixel;
     state->product.pixel_count = count;
@@ -127,9 +130,9 @@ static bool place_taps(convolution *state, region *memory, cnn_error *error)
     state->run = state->per_channel ? count : state->group_inputs * (along->taps / across);
     state->product.taps = taps;
     state->product.tap_count = state->per_channel ? round_up(count, 2) : count;
-    state->product.pairs = divide_up(state->run, 2);
-    size_t pairs = state->product.pairs * (state->per_channel ? 1 : count);
-    return size_multiply(pairs, INT8_PAIR_WEIGHTS, &state->block_weights) || FAIL_MEMORY(error);
+    state->product.run = round_up(state->run, state->unit);
+    size_t depth = state->product.run * (state->per_channel ? 1 : count);
+    return size_multiply(depth, INT8_BLOCK, &state->block_weights) || FAIL_MEMORY(error);
 }
 
 /* The output channels of a block. */
@@ -146,18 +149,23 @@ static size_t channel_entry(const tensor *weights, size_t channel)
 }
 
 /* The filter is a matrix with a column for each output channel. */
-static void pack_block(const convolution *state, const tensor *filter, size_t block, void *packed)
+static void pack_block(const convolution *state, const tensor *filter, size_t block, void *packed,
+                       int8_channels *described)
 {
+    size_t unit = state->unit;
+    int offset = state->value_size == 1 ? state->input.zero - state->input.flip : 0;
     span channels = block_channels(state, block);
     size_t columns = state->sizes.out_channels, rows = shape_elements(&filter->shape) / columns;
     for (size_t row = 0; row < rows; row++) {
-        size_t place = row / state->run * 2 * state->product.pairs + row % state->run;
-        size_t at = block * state->block_weights + place / 2 * INT8_PAIR_WEIGHTS + place % 2;
+        size_t place = row / state->run * state->product.run + row % state->run;
+        size_t at = block * state->block_weights + place / unit * unit * INT8_BLOCK + place % unit;
         const uint8_t *bytes = (const uint8_t *)filter->data + row * columns;
-        for (size_t c = channels.begin; c < channels.end; c++, at += 2) {
+        for (size_t c = channels.begin; c < channels.end; c++, at += unit) {
             int weight = (filter->type == DTYPE_I8 ? (int8_t)bytes[c] : bytes[c]) -
                          filter->quantisation.zero_points[channel_entry(filter, c)];
-            if (state->narrow)
+            int32_t *bias = &described->bias[c - channels.begin];
+            *bias = (int32_t)((uint32_t)*bias - (uint32_t)(offset * weight));
+            if (state->weight_size == 1)
                 ((int8_t *)packed)[at] = (int8_t)weight;
             else
                 ((int16_t *)packed)[at] = (int16_t)weight;
@@ -186,21 +194,40 @@ static bool is_symmetric(const tensor *filter)
     return true;
 }
 
+static void choose_kernel(const op_site *site, convolution *state)
+{
+    const int8_kernels *kernels = state->kernels;
+    size_t pixels = shape_elements(&site->output->shape) / state->sizes.out_channels;
+    bool symmetric = is_symmetric(site->inputs[1]);
+    state->value_size = state->weight_size = sizeof(int16_t);
+    state->unit = 2;
+    if (state->per_channel) {
+        state->kernel = kernels->depthwise;
+    } else if (symmetric && kernels->multiply_bytes && site->inputs[0]->type == DTYPE_I8) {
+        state->kernel = kernels->multiply_bytes;
+        state->value_size = state->weight_size = sizeof(int8_t);
+        state->unit = INT8_QUAD;
+    } else if (symmetric && pixels <= MOST_NARROW_PIXELS) {
+        state->kernel = kernels->multiply_narrow;
+        state->weight_size = sizeof(int8_t);
+    } else {
+        state->kernel = kernels->multiply;
+    }
+}
+
 static bool pack(const op_site *site, convolution *state, region *memory, cnn_error *error)
 {
-    state->narrow = !state->per_channel && state->product.pixel_count <= MOST_NARROW_PIXELS &&
-                    is_symmetric(site->inputs[1]);
+
     size_t count;
     if (!size_multiply(state->blocks, state->block_weights, &count))
         return FAIL_MEMORY(error);
-    void *weights =
-        region_new(memory, count, state->narrow ? sizeof(int8_t) : sizeof(int16_t), error);
+    void *weights = region_new(memory, count, state->weight_size, error);
     int8_channels *channels = region_new(memory, state->blocks, sizeof *channels, error);
     if (!weights || !channels)
         return false;
     for (size_t block = 0; block < state->blocks; block++) {
-        pack_block(state, site->inputs[1], block, weights);
         describe_block(site, block_channels(state, block), &channels[block]);
+        pack_block(state, site->inputs[1], block, weights, &channels[block]);
     }
     state->product.weights = weights;
     state->product.channels = channels;
@@ -224,31 +251,39 @@ static bool prepare(const op_site *site, op_plan *result, region *memory, cnn_er
                            .group_outputs = sizes.out_channels / groups};
     state->group_blocks = divide_up(state->group_outputs, INT8_BLOCK);
     state->blocks = groups * state->group_blocks;
+    choose_kernel(site, state);
     if (!place_pixels(state, result, memory, error) || !place_taps(state, memory, error) ||
         !pack(site, state, memory, error))
         return false;
-    state->kernel = per_channel     ? state->kernels->depthwise
-                    : state->narrow ? state->kernels->multiply_narrow
-                                    : state->kernels->multiply;
     size_t pixels = round_up(TASK_PRODUCTS / state->block_weights, 2 * INT8_ROWS);
     state->task_pixels = MIN(MAX(pixels, (size_t)FEWEST_TASK_PIXELS), (size_t)MOST_TASK_PIXELS);
     result->algorithm = "int8";
     return true;
 }
 
-/* Fills a run of the widened images, which may start and end anywhere in a row. */
-static void widen_run(const void *job, const walk_run *run)
+static void copy_values(const op_call *call, size_t from, size_t to, size_t count)
+{
+    const convolution *state = call->state;
+    const uint8_t *x = (const uint8_t *)call->inputs[0] + from;
+    if (state->value_size == 1)
+        memcpy((uint8_t *)call->scratch + to, x, count);
+    else
+        state->kernels->widen(x, (int16_t *)call->scratch + to, count, state->input);
+}
+
+/* Fills a run of the copied images, which may start and end anywhere in a row. */
+static void border_run(const void *job, const walk_run *run)
 {
     const op_call *call = job;
     const convolution *state = call->state;
     const geometry *sizes = &state->sizes;
-    const uint8_t *x = call->inputs[0];
-    int16_t *wide = call->scratch;
     if (state->height == sizes->down.in && state->width == sizes->along.in) {
-        state->kernels->widen(x + run->index, wide + run->index, run->count, state->input);
+        copy_values(call, run->index, run->index, run->count);
         return;
     }
-    memset(wide + run->index, 0, run->count * sizeof *wide);
+    int border = state->value_size == 1 ? state->input.zero ^ state->input.flip : 0;
+    memset((char *)call->scratch + run->index * state->value_size, border,
+           run->count * state->value_size);
     size_t pitch = state->width * sizes->in_channels, length = sizes->along.in * sizes->in_channels;
     size_t stop = run->index + run->count;
     for (size_t row = run->index / pitch; row * pitch < stop; row++) {
@@ -259,8 +294,7 @@ static void widen_run(const void *job, const walk_run *run)
         if (source >= sizes->down.in || begin >= end)
             continue;
         source += row / state->height * sizes->down.in;
-        state->kernels->widen(x + source * length + (begin - start), wide + begin, end - begin,
-                              state->input);
+        copy_values(call, source * length + (begin - start), begin, end - begin);
     }
 }
 
@@ -273,14 +307,13 @@ static void product_task(void *job, size_t task, int thread)
     size_t block = task % state->blocks, first = task / state->blocks * state->task_pixels;
     span channels = block_channels(state, block);
     int8_product product = state->product;
-    product.x =
-        (const int16_t *)call->scratch +
-        (state->per_channel ? channels.begin : block / state->group_blocks * state->group_inputs);
+    size_t first_input =
+        state->per_channel ? channels.begin : block / state->group_blocks * state->group_inputs;
+    product.x = (const char *)call->scratch + first_input * state->value_size;
     product.pixels += first;
     product.pixel_count = MIN(product.pixel_count - first, state->task_pixels);
     product.weights =
-        (const char *)product.weights +
-        block * state->block_weights * (state->narrow ? sizeof(int8_t) : sizeof(int16_t));
+        (const char *)product.weights + block * state->block_weights * state->weight_size;
     product.channels += block;
     product.y = (uint8_t *)call->output + first * product.y_row + channels.begin;
     product.columns = channels.end - channels.begin;
@@ -292,7 +325,7 @@ static void forward(const op_call *call)
     const convolution *state = call->state;
     const geometry *sizes = &state->sizes;
     walk_flat(sizes->batch * state->height * state->width * sizes->in_channels, call->workers,
-              widen_run, call);
+              border_run, call);
     pool_run(call->workers, product_task, (void *)call,
              divide_up(state->product.pixel_count, state->task_pixels) * state->blocks);
 }

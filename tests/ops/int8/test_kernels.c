@@ -122,7 +122,7 @@ START_TEST(products)
                               taps,
                               pick(1, MOST_PIXELS),
                               2 * pick(1, MOST_TAPS / 2),
-                              pick(1, MOST_PAIRS),
+                              2 * pick(1, MOST_PAIRS),
                               weights,
                               &channels,
                               random_coding(),
@@ -140,6 +140,12 @@ START_TEST(products)
         int8_reference.depthwise(&plain);
         tuned->depthwise(&fast);
         assert_same();
+        if (tuned->multiply_bytes) {
+            plain.run = fast.run = 2 * plain.run;
+            int8_reference.multiply_bytes(&plain);
+            tuned->multiply_bytes(&fast);
+            assert_same();
+        }
     }
 }
 END_TEST

@@ -1,0 +1,71 @@
+/* What the NEON kernels share: rounding sums and storing them as bytes. */
+#ifndef KERNELS_INT8_NEON_H
+#define KERNELS_INT8_NEON_H
+
+#include "kernels/int8/tables.h"
+
+#include <arm_neon.h>
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 8")
+
+enum {
+    HALF = INT8_BLOCK / 2,
+    LANES = 4,
+    QUARTERS = INT8_BLOCK / LANES,
+};
+
+/* Needs the dot-product extension. */
+void int8_neon_multiply_bytes(const int8_product *product);
+
+/* To even, and saturating. */
+INLINE int32x4_t round_steps(float32x4_t steps)
+{
+#ifdef __aarch64__
+    return vcvtnq_s32_f32(steps);
+#else
+    /* As in int8_encode. The clamp also keeps the addition apart from the multiplication. */
+    const float32x4_t rounder = vdupq_n_f32(0x1.8p23F), limit = vdupq_n_f32(UINT8_MAX);
+    float32x4_t sum = vaddq_f32(vmaxq_f32(vminq_f32(steps, limit), vnegq_f32(limit)), rounder);
+    return vsubq_s32(vreinterpretq_s32_f32(sum), vreinterpretq_s32_f32(rounder));
+#endif
+}
+
+INLINE uint8x8_t level_half(const int32x4_t steps[2], uint8_t zero)
+{
+    int16x8_t narrow = vcombine_s16(vqmovn_s32(steps[0]), vqmovn_s32(steps[1]));
+    return vqmovun_s16(vqaddq_s16(narrow, vdupq_n_s16(zero)));
+}
+
+INLINE uint8x16_t encode(const int32x4_t steps[QUARTERS], int8_coding coding)
+{
+    uint8x16_t levels =
+        vcombine_u8(level_half(steps, coding.zero), level_half(steps + 2, coding.zero));
+    levels = vminq_u8(vmaxq_u8(levels, vdupq_n_u8(coding.low)), vdupq_n_u8(coding.high));
+    return veorq_u8(levels, vdupq_n_u8(coding.flip));
+}
+
+INLINE void store_rows(const int8_product *product, size_t first, int rows,
+                       int32x4_t sums[][QUARTERS])
+{
+    uint8_t blocks[INT8_ROWS][INT8_BLOCK];
+    UNROLL
+    for (int row = 0; row < rows; row++) {
+        int32x4_t steps[QUARTERS];
+        UNROLL
+        for (int q = 0; q < QUARTERS; q++)
+            steps[q] = round_steps(vmulq_f32(vcvtq_f32_s32(sums[row][q]),
+                                             vld1q_f32(product->channels->scales + q * LANES)));
+        vst1q_u8(blocks[row], encode(steps, product->coding));
+    }
+    for (int row = 0; row < rows; row++) {
+        uint8_t *y = product->y + (first + row) * product->y_row;
+        if (product->columns == INT8_BLOCK)
+            vst1q_u8(y, vld1q_u8(blocks[row]));
+        else
+            memcpy(y, blocks[row], product->columns);
+    }
+}
+
+#endif
