@@ -132,6 +132,9 @@ static void combine_floats(const op_site *site, const float *a, const float *b, 
         site->compute.kernels->add(a, b, y, count, site_limits(site));
     else if (kind == OP_MULTIPLY)
         site->compute.kernels->multiply(a, b, y, count);
+    else if (kind == OP_SUBTRACT)
+        for (size_t i = 0; i < count; i++)
+            y[i] = a[i] - b[i];
     else
         for (size_t i = 0; i < count; i++)
             y[i] = (float)binary_real(kind, a[i], b[i]);
