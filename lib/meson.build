@@ -28,7 +28,10 @@ if not inference_only
 endif
 install_headers(headers, subdir: 'cnn')
 
-import('pkgconfig').generate(shared_cnn, description: 'Trains, runs and exports image classifiers')
+import('pkgconfig').generate(shared_cnn,
+  description: 'Trains, runs and exports image classifiers',
+  libraries_private: library_dependencies,
+)
 
 cnn_dependency = declare_dependency(
   link_with: shared_cnn,
