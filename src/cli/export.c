@@ -241,6 +241,10 @@ static bool convert(export_job *job, cnn_error *error)
     if (job->given->target == FOR_TF_MOBILE && can_rewrite(job, format))
         return rewrite(job, error);
     job->source = model_load(job->path, &job->cut, NULL, error);
+    if (!job->source && error->status == CNN_ERROR_ARGUMENT &&
+        (job->cut.input_count || job->cut.output_count))
+        error_append(error, "; --input and --output cut the graph, and --input-name and "
+                            "--output-name rename its ends");
     if (!job->source)
         return error->status == CNN_ERROR_UNSUPPORTED && can_rewrite(job, format) &&
                rewrite(job, error);

@@ -209,8 +209,7 @@ static bool allocate(prediction_job *job, pool *workers, cnn_error *error)
     int threads = pool_threads(job->workers);
     job->round_size = MIN(job->file_count, (size_t)threads * PICTURES_A_THREAD);
     job->outcomes = region_new(memory, job->round_size, sizeof *job->outcomes, error);
-    job->ranking = region_new(memory, (size_t)job->top, sizeof *job->ranking, error);
-    if (!job->outcomes || !job->ranking)
+    if (!job->outcomes)
         return false;
     for (size_t i = 0; i < job->round_size; i++) {
         job->outcomes[i].probabilities =
@@ -271,7 +270,8 @@ static exit_status run(invocation *call, cnn_error *error)
     if (options->csv)
         print_csv_header(job.top);
     catch_interrupts();
-    bool ok = gather_files(&job, error) && classify_all(&job, error);
+    job.ranking = region_new(&call->memory, (size_t)job.top, sizeof *job.ranking, error);
+    bool ok = job.ranking && gather_files(&job, error) && classify_all(&job, error);
     classifier_free(job.subject);
     free((void *)job.files);
     return status_of(ok && !job.failure_count);

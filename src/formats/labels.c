@@ -131,7 +131,7 @@ static bool parse_names(char *text, size_t wanted, name_list *list, cnn_error *e
         drop_if(list, is_comment_or_empty_row);
     if (list->count == 1 && wanted > 1 && !split_only_line(list, error))
         return false;
-    if (list->count > wanted) {
+    if (list->names && list->count > wanted) {
         size_t extra = list->count - wanted;
         const char *last_extra = list->names[extra - 1];
         if (extra <= 2 && (is_heading(last_extra) ||
