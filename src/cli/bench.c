@@ -28,7 +28,7 @@ enum {
 #define SLOWEST_CARD_STEP 3.0 /* seconds */
 
 typedef struct bench_options {
-    const char *net;
+    const char *net, *output;
     int job, weights, batch;
     double seconds;
     bool layers;
@@ -112,6 +112,7 @@ static bool run_cases(session *run, const char *name, const net *design, cnn_err
                          .is_model = !design,
                          .job = JOB_TRAIN,
                          .batch = options->batch,
+                         .output = options->output,
                          .seconds = options->net ? CASE_SECONDS : CARD_SECONDS};
     if (flag_given(run->call, "--seconds"))
         wanted.seconds = options->seconds;
@@ -163,8 +164,8 @@ static exit_status run_bench(invocation *call, cnn_error *error)
         return USAGE(error, "--job train takes a net's name or description, not a model");
     if (options->job == JOB_TRAIN && options->weights == WEIGHTS_INT8)
         return USAGE(error, "--weights int8 is for --job infer: training is done in floats");
-    if (flag_given(call, "--input-shape") && !is_model)
-        return USAGE(error, "--input-shape is for a model that is given with --net");
+    if ((flag_given(call, "--input-shape") || options->output) && !is_model)
+        return USAGE(error, "--input-shape and --output are for a model that is given with --net");
 
     session run = {call, options, pool_new(call->compute.threads, error),
                    (bench_report){.call = call, .with_layers = options->layers}};
@@ -202,6 +203,8 @@ static const flag flags[] = {
      "also give each layer's time and share of the peak"},
     {"--input-shape", "N,H,W,C", FLAG_SHAPE, AT(input_shape),
      "the input's shape, if the model leaves it open"},
+    {"--output", "TENSOR", FLAG_TEXT, AT(output),
+     "the model's tensor to compute (default: its scores)"},
 };
 
 const command bench_command = {

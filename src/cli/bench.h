@@ -34,6 +34,7 @@ typedef struct bench_case {
     int batch;                /* 0 for a model's own */
     bool quantise;            /* to int8, before the inference is timed */
     const shape *input_shape; /* for a model that leaves it open, or NULL */
+    const char *output;       /* the tensor to compute, or NULL for the scores */
     double seconds;
 } bench_case;
 

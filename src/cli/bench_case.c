@@ -91,7 +91,10 @@ static feed *make_feeds(invocation *call, const graph *model, cnn_error *error)
 static bool start_inference(workload *work, invocation *call, pool *workers,
                             const bench_case *wanted, bench_result *result, cnn_error *error)
 {
-    const load_options options = {.input_shape = wanted->input_shape, .watcher = &call->watcher};
+    const load_options options = {.outputs = &wanted->output,
+                                  .output_count = wanted->output != NULL,
+                                  .input_shape = wanted->input_shape,
+                                  .watcher = &call->watcher};
     work->model = wanted->is_model ? model_load(wanted->net, &options, NULL, error)
                                    : net_create(wanted->net, 0, error);
     if (!work->model || !pass_optimise(work->model, error))
@@ -103,8 +106,9 @@ static bool start_inference(workload *work, invocation *call, pool *workers,
         return false;
 
     const graph *model = work->model;
-    const plan_request request = {make_feeds(call, model, error), model->outputs,
-                                  model->input_count, model->output_count, call->compute};
+    const int result_tensor = wanted->output ? model->outputs[0] : scores_tensor(model);
+    const plan_request request = {make_feeds(call, model, error), &result_tensor,
+                                  model->input_count, 1, call->compute};
     work->program = request.feeds ? plan_new(model, &request, error) : NULL;
     if (!work->program)
         return false;

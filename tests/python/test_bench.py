@@ -51,6 +51,10 @@ def test_models_from_the_wild(cnn, shared):
         assert line["weights"] == ("int8" if "int8" in model.parent.name else "f32")
     model = shared / "models" / "tflite_resnet8_float" / "model.tflite"
     assert cnn.json("bench", "--net", model, "--batch", 3, *QUICK)[0]["batch"] == 3
+    (whole,) = cnn.json("bench", "--net", model, "--layers", *QUICK)
+    first = whole["layers"][0]["name"]
+    (cut,) = cnn.json("bench", "--net", model, "--layers", "--output", first, *QUICK)
+    assert [layer["name"] for layer in cut["layers"]] == [first]
     assert "not a model" in cnn("bench", "--net", model, "--job", "train", status=2).stderr
 
 
