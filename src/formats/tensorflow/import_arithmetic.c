@@ -1,6 +1,8 @@
 /* Translates element-wise ops, activations and reductions. */
 #include "formats/tensorflow/importer.h"
 
+#include "base/size.h"
+
 #include <math.h>
 
 #define SELU_ALPHA 1.6732632423543772F
@@ -75,6 +77,31 @@ static int convert_reciprocal(importer *reader, const imported_node *from, int p
 {
     (void)port;
     return reciprocal(reader, operand(reader, from, 0));
+}
+
+/* Formula 7.1.26 of Abramowitz and Stegun, which is within 1.5e-7. Exact GELU needs it. */
+static int convert_error_function(importer *reader, const imported_node *from, int port)
+{
+    (void)port;
+    static const float coefficients[] = {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F,
+                                         0.254829592F};
+    const float stretch = 0.3275911F, steep = 1e20F;
+    int x = operand(reader, from, 0);
+    int t = emit_with_real(reader, OP_MULTIPLY, emit_unary(reader, OP_ABS, x), stretch);
+    t = reciprocal(reader, emit_with_real(reader, OP_ADD, t, 1));
+    int tail = emit_with_real(reader, OP_MULTIPLY, t, coefficients[0]);
+    for (size_t i = 1; i < COUNT_OF(coefficients); i++)
+        tail = emit_binary(reader, OP_MULTIPLY,
+                           emit_with_real(reader, OP_ADD, tail, coefficients[i]), t);
+    int bell =
+        emit_unary(reader, OP_EXP, emit_unary(reader, OP_NEGATE, emit_unary(reader, OP_SQUARE, x)));
+    tail = emit_binary(reader, OP_MULTIPLY, tail, bell);
+    int sign = emit_with_real(reader, OP_MINIMUM, emit_with_real(reader, OP_MULTIPLY, x, steep), 1);
+    sign = emit_with_real(reader, OP_MAXIMUM, sign, -1);
+    int negated =
+        emit_binary(reader, OP_MULTIPLY, emit_with_real(reader, OP_SUBTRACT, tail, 1), sign);
+    return op_is(from->node, "Erfc") ? emit_with_real(reader, OP_ADD, negated, 1)
+                                     : emit_unary(reader, OP_NEGATE, negated);
 }
 
 static int convert_power(importer *reader, const imported_node *from, int port)
@@ -225,6 +252,8 @@ const translation arithmetic_translations[] = {
     {"LogSoftmax", convert_log_softmax, 1},
     {"Reciprocal", convert_reciprocal, 1},
     {"Inv", convert_reciprocal, 1},
+    {"Erf", convert_error_function, 1},
+    {"Erfc", convert_error_function, 1},
     {"Pow", convert_power, 2},
     {"AddN", convert_sum_of_all, 1},
     {"ClipByValue", convert_clip, 3},

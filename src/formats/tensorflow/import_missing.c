@@ -49,7 +49,8 @@ static bool list_once(name_map *seen, const char *name, cnn_error *text, cnn_err
     return name_map_put(seen, name, 0, error);
 }
 
-/* Sparse features, tables and hashing occur only in columns that are not numeric. */
+/* Sparse features, tables and hashing occur only in columns that are not numeric. Such a model
+ * counts as the wrong kind, not as unsupported, since copying its nodes is no way out either. */
 static bool check_columns(importer *reader, name_map *seen)
 {
     cnn_error names = {0};
@@ -64,7 +65,7 @@ static bool check_columns(importer *reader, name_map *seen)
             return false;
     }
     return seen->count == 0 ||
-           FAIL(reader->error, CNN_ERROR_UNSUPPORTED,
+           FAIL(reader->error, CNN_ERROR_INVALID,
                 "only numeric feature columns are supported, and these are categorical: %s",
                 names.message);
 }

@@ -69,6 +69,20 @@ static bool keeps_meaning(const imported_node *item)
                     "Cast");
 }
 
+/* A widely copied script for freezing Keras models adds softmax[0], softmax[1] and so on, meaning
+ * them as the model's outputs. They are rows of the batch, so the softmax counts instead. */
+static bool is_row_of_softmax(const importer *reader, const imported_node *item)
+{
+    return op_is(item->node, "StridedSlice") && item->input_count > 0 &&
+           integer_attribute(item, "shrink_axis_mask", 0) == 1 &&
+           op_is(producer_of(reader, item->inputs[0])->node, "Softmax");
+}
+
+static bool picks_classes(const listing_node *item)
+{
+    return OP_AMONG(item, "ArgMax", "TopK", "TopKV2");
+}
+
 /* Labels are the sources that reach no layer. Returns whether the graph has any use for them. */
 static bool trace_back(const importer *reader, candidate *all)
 {
@@ -106,20 +120,24 @@ static candidate inherit(const imported_node *item, int port, const candidate *a
     return result;
 }
 
-static void describe_result(const imported_node *item, candidate *result)
+static void describe_result(const importer *reader, const imported_node *item, candidate *result)
 {
     if (op_is(item->node, "Softmax"))
         result->meaning = MEANING_SOFTMAX;
     else if (op_is(item->node, "Sigmoid"))
         result->meaning = MEANING_SIGMOID;
-    else if (op_is(item->node, "ArgMax"))
+    else if (picks_classes(item->node))
         result->meaning = MEANING_CLASS;
     result->is_layer = starts_layer(item->node) || OP_AMONG(item->node, "Sigmoid", "ArgMax") ||
                        (result->is_layer && continues_layer(item->node));
     if (is_training_op(item->node) || item->dead)
         result->flow = FLOW_TRAINING;
-    else if (OP_AMONG(item->node, "Shape", "ShapeN", "Size", "Rank"))
+    else if (OP_AMONG(item->node, "Shape", "ShapeN", "Size", "Rank") ||
+             is_row_of_softmax(reader, item))
         result->flow = FLOW_CONSTANT;
+    /* What follows a dangling input must stay a candidate, so that the fault is reported. */
+    else if (item->input_count == 0 && item->node->input_count > 0)
+        result->flow = FLOW_FORWARD;
 }
 
 static void trace_forward(const importer *reader, bool trains, candidate *all)
@@ -130,7 +148,7 @@ static void trace_forward(const importer *reader, bool trains, candidate *all)
         for (int port = 0; port < item->node->output_count; port++) {
             int index = item->node->outputs[port];
             candidate result = op_is(item->node, "IdentityN") ? inherit(item, port, all) : shared;
-            describe_result(item, &result);
+            describe_result(reader, item, &result);
             if (item->is_source || reader->tensors[index].fed) {
                 bool is_setting =
                     reader->tensors[index].known || reader->list->tensors[index].shape.rank == 0;
@@ -159,7 +177,7 @@ static int collect_ends(const importer *reader, bool trains, candidate *all, can
         }
         const candidate *first = &all[item->node->outputs[0]];
         bool is_end = !leads_on && first->flow == FLOW_FORWARD && first->depth > 0 &&
-                      (!read || (trains && first->is_layer));
+                      (!read || op_is(item->node, "Softmax") || (trains && first->is_layer));
         if (is_end)
             ends[count++] = *first;
         for (int k = 0; (leads_on || is_end) && k < item->input_count; k++)
@@ -168,15 +186,16 @@ static int collect_ends(const importer *reader, bool trains, candidate *all, can
     return count;
 }
 
-/* An ArgMax brings along the scores that it picks from, unless the ends hold scores already. */
+/* An ArgMax or TopK brings along the scores that it picks from, unless the ends hold scores
+ * already. */
 static int add_scores(const importer *reader, const candidate *all, candidate *ends, int count)
 {
     if (ends[0].meaning != MEANING_CLASS)
         return count;
     const imported_node *item = producer_of(reader, ends[0].tensor);
-    while (keeps_meaning(item))
+    while (keeps_meaning(item) && item->input_count > 0)
         item = producer_of(reader, item->inputs[0]);
-    if (!op_is(item->node, "ArgMax") || item->input_count == 0)
+    if (!picks_classes(item->node) || item->input_count == 0)
         return count;
     memmove(ends + 1, ends, (size_t)count * sizeof *ends);
     ends[0] = all[item->inputs[0]];
@@ -196,7 +215,7 @@ static void name_candidates(const importer *reader, const candidate *ends, int c
     int scores = 0;
     for (int i = 0; i < count; i++)
         scores += ends[i].meaning != MEANING_CLASS;
-    if (scores < 2)
+    if (scores < 2 || !ends[0].runnable)
         return;
     cnn_error names = {0};
     for (int i = 0; i < MIN(count, MAX_NAMED_CANDIDATES); i++)
@@ -243,9 +262,9 @@ int *import_choose_outputs(importer *reader, int *count)
         return NULL;
     }
     qsort(ends, (size_t)*count, sizeof *ends, compare_candidates);
-    *count = keep_runnable(ends, *count);
     if (!declared)
         *count = add_scores(reader, all, ends, *count);
+    *count = keep_runnable(ends, *count);
     name_candidates(reader, ends, *count);
     for (int i = 0; i < *count; i++)
         outputs[i] = ends[i].tensor;
