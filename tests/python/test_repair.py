@@ -40,11 +40,11 @@ def test_uint8_arithmetic_still_wraps_round(cnn, tmp_path):
         x = v1.placeholder(tf.uint8, [4, 16], name="x")
         seven = tf.constant(7, tf.uint8, [16])
         results = {
-            "sum": x + tf.constant(np.arange(200, 216, dtype="u1")),
+            "plus": x + tf.constant(np.arange(200, 216, dtype="u1")),
             "difference": seven - x,
             "product": x * x,
             "total": tf.reduce_sum(x, 1),
-            "greater": tf.maximum(x, x[::-1]),
+            "larger": tf.maximum(x, x[::-1]),
             "lesser": tf.minimum(x, seven),
             "below": x < x[0],
             "quotient": (x // seven)[1:],
@@ -66,14 +66,14 @@ def test_int32_stays_exact_beyond_what_a_float_holds(cnn, tmp_path):
     binary += ["Less", "LessEqual", "Greater", "GreaterEqual"]
     unary = ["Neg", "Abs", "Square"]
     with saved_graph(tmp_path / "m.pb"):
-        a, b = (v1.placeholder(tf.int32, name=name) for name in "ab")
+        a, b = (v1.placeholder(tf.int32, [None, None], name) for name in "ab")
         for op in binary:
             getattr(tf.raw_ops, op)(x=a, y=b, name=op)
         for op in unary:
             getattr(tf.raw_ops, op)(x=a, name=op)
     fixed, _ = repaired(cnn, tmp_path / "m.pb")
     values = np.array([0, 1, -1, 2**29, 2**29 + 1, -(2**29) - 1])
-    feeds = {"a:0": values[:, None], "b:0": values}
+    feeds = {"a:0": values[:, None], "b:0": values[None]}
     assert_same_results(tmp_path / "m.pb", fixed, binary + unary, feeds)
 
 
