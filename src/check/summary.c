@@ -2,6 +2,7 @@
 #include "check/summary.h"
 
 #include "base/size.h"
+#include "ops/op.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -63,17 +64,22 @@ static uint64_t parameters_of(const listing *list, const listing_tensor *item)
     return (uint64_t)MAX(listing_elements(form), 0);
 }
 
+static bool is_weighted(const char *name)
+{
+    return op_among(name, "CONV_2D CONV_3D DEPTHWISE_CONV_2D FULLY_CONNECTED Conv2D Conv3D "
+                          "DepthwiseConv2dNative MatMul _FusedConv2D _FusedMatMul QuantizedConv2D "
+                          "QuantizedMatMul") ||
+           strcmp(name, op_of(OP_CONV)->name) == 0 ||
+           strcmp(name, op_of(OP_DEPTHWISE)->name) == 0 || strcmp(name, op_of(OP_DENSE)->name) == 0;
+}
+
 /* In every format input 1 holds the weights, and each element of the result costs as many
  * multiply-adds as there are weights for one output channel. */
 static double flops_of(const listing *list, const listing_node *item)
 {
-    static const char weighted[] = "Conv Depthwise Dense CONV_2D CONV_3D DEPTHWISE_CONV_2D "
-                                   "FULLY_CONNECTED Conv2D Conv3D DepthwiseConv2dNative MatMul "
-                                   "_FusedConv2D _FusedMatMul QuantizedConv2D QuantizedMatMul";
     bool batched = op_among(item->op, "BATCH_MATMUL BatchMatMul BatchMatMulV2");
-    if ((!batched && !op_among(item->op, weighted)) || item->input_count < 2 ||
-        item->output_count < 1 || item->inputs[1].tensor == NO_TENSOR ||
-        item->outputs[0] == NO_TENSOR)
+    if ((!batched && !is_weighted(item->op)) || item->input_count < 2 || item->output_count < 1 ||
+        item->inputs[1].tensor == NO_TENSOR || item->outputs[0] == NO_TENSOR)
         return 0;
     shape weights = list->tensors[item->inputs[1].tensor].shape;
     const shape *result = &list->tensors[item->outputs[0]].shape;

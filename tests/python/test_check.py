@@ -241,6 +241,7 @@ def test_our_exports_pass_with_no_warning(cnn, tmp_path):
     for suffix, flags in (("cnn", []), ("pb", ["--runtime", "1.4"]), ("tflite", [])):
         out = tmp_path / f"out.{suffix}"
         cnn("export", source, "--out", out)
+        assert cnn.json("inspect", out)[0]["flops"] == 2 * 64 * WEIGHTS.size
         for target in {"cnn": TARGETS, "pb": TARGETS, "tflite": TARGETS[:2]}[suffix]:
             assert problems(cnn, out, "--target", target, *flags) == []
     assert found(cnn, tmp_path / "out.tflite", "--target", "tf-mobile") == {("wrong_format", "")}
