@@ -41,6 +41,9 @@ bool operands_share_type(const op_site *site, cnn_error *error);
  * it states its own. */
 bool output_inherits(const tensor *input, tensor *output, cnn_error *error);
 
+/* Checks the shapes of a dense node, whatever its types are, and sets the output's shape. */
+bool output_dense_shape(const op_site *site, tensor *output, cnn_error *error);
+
 /* Reads the result type that the node's attributes name; it must be int32 or int64. */
 bool output_index_type(const op_site *site, tensor *output, cnn_error *error);
 

@@ -38,25 +38,10 @@ typedef struct convolution {
     size_t task_pixels;
 } convolution;
 
-static bool infer_dense(const op_site *site, tensor *output, cnn_error *error)
-{
-    const shape *x = &site->inputs[0]->shape, *weights = &site->inputs[1]->shape;
-    if (x->rank < 1 || weights->rank != 2 || shape_elements(weights) == 0 ||
-        x->dims[x->rank - 1] != weights->dims[0])
-        return FAIL(error, CNN_ERROR_INVALID, "the weights %s do not suit the input %s",
-                    shape_format(weights).text, shape_format(x).text);
-    if (site->input_count > 2 &&
-        shape_elements(&site->inputs[2]->shape) != (size_t)weights->dims[1])
-        return FAIL(error, CNN_ERROR_INVALID, "the bias %s does not suit the weights %s",
-                    shape_format(&site->inputs[2]->shape).text, shape_format(weights).text);
-    output->shape = *x;
-    output->shape.dims[x->rank - 1] = weights->dims[1];
-    return true;
-}
-
 static bool infer(const op_site *site, tensor *output, cnn_error *error)
 {
-    return (site->node->op == OP_DENSE ? infer_dense : geometry_infer)(site, output, error) &&
+    return (site->node->op == OP_DENSE ? output_dense_shape : geometry_infer)(site, output,
+                                                                              error) &&
            output_is_bytes(output, error);
 }
 
