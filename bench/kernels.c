@@ -82,7 +82,7 @@ static double median_seconds(void (*run)(void *job), void *job)
         total += samples[count++] = machine_seconds() - start;
     }
     qsort(samples, count, sizeof *samples, compare);
-    return samples[getenv("NOB") ? count / 10 : count / 2];
+    return samples[count / 2];
 }
 
 static void stop_unless(bool fine, const cnn_error *error)
@@ -169,7 +169,8 @@ typedef struct product_job {
     float *packed;
 } product_job;
 
-/* Packing is timed, since OpenBLAS packs in every call. B is packed a slab at a time. */
+/* Packing is timed, since OpenBLAS packs in every call. B is packed a slab at a time, as the dense
+ * layer does it. */
 static void run_product(void *argument)
 {
     const product_job *job = argument;
@@ -178,6 +179,7 @@ static void run_product(void *argument)
     size_t slab = job->kernels->panel ? slab_floats / whole->columns : whole->depth;
     for (size_t k = 0; k < whole->depth; k += slab) {
         gemm_block block = *whole;
+        lookahead soon = {0};
         block.a += k;
         block.accumulate = k > 0;
         if (job->kernels->panel) {
@@ -185,6 +187,10 @@ static void run_product(void *argument)
             pack_panels(job->kernels, &layout, all_panels(&layout), whole->b + k * whole->b_depth,
                         whole->b_depth, job->packed);
             use_packed(&block, &layout, job->packed);
+            size_t next = k + layout.depth;
+            lookahead_add(&soon, whole->b + next * whole->b_depth, MIN(slab, whole->depth - next),
+                          whole->columns, whole->b_depth);
+            block.soon = &soon;
         }
         matmul(job->kernels, &block);
     }
@@ -238,7 +244,7 @@ int main(int argc, char **argv)
             continue;
         double rate = measure_layer(&layers[i], ours, true);
         printf("| %.0f | %.0f%% | %.0f |\n", rate, 100 * rate / peak / ours.threads,
-               getenv("NOB") ? 0 : measure_layer(&layers[i], openblas, false));
+               measure_layer(&layers[i], openblas, false));
     }
     printf(
         "\n| product, 1 thread | rows × depth × columns | GFLOP/s | of peak | OpenBLAS GFLOP/s |\n"

@@ -43,7 +43,7 @@ typedef struct gemm_block {
     const float *residual; /* laid out as C, or NULL */
     const limits *clamp;   /* or NULL */
     bool accumulate;
-    lookahead *soon; /* or NULL */
+    lookahead *soon; /* or NULL, for the next panel of B */
 } gemm_block;
 
 /* Adam: m = beta1 m + (1 - beta1) g;  v = beta2 v + (1 - beta2) g^2;

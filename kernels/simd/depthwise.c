@@ -63,6 +63,8 @@ INLINE void slide(const depthwise_row *row, size_t rows, size_t stride, size_t c
 
     /* open[age] is the output that began that many steps ago. */
     vec open[3] = {bias, bias, bias};
+    /* The rows that the next call will be the first to read; neighbouring vectors share lines. */
+    const size_t below = (rows + c / LANES % stride) * row->x_row + c;
     float *y = row->y + c;
     size_t column = 0 - row->pad_left;
     for (size_t step = 0, steps = row->out_width + 2 / stride; step < steps; step++) {
@@ -70,6 +72,7 @@ INLINE void slide(const depthwise_row *row, size_t rows, size_t stride, size_t c
         for (size_t phase = 0; phase < stride; phase++, column++) {
             if (!__builtin_expect(column < row->width, 1))
                 continue;
+            prefetch(row->x, below + column * channels);
             UNROLL
             for (size_t i = 0; i < rows; i++) {
                 vec x = vec_load(row->x + i * row->x_row + column * channels + c);

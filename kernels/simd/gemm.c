@@ -8,6 +8,7 @@ typedef struct gemm_panel {
     const float *b, *bias, *residual;
     float *c;
     size_t last_lanes; /* of the last vector */
+    lookahead *soon;
 } gemm_panel;
 
 typedef struct tile_shape {
@@ -21,8 +22,10 @@ INLINE size_t lanes_of(const gemm_panel *panel, tile_shape tile, int vector)
 }
 
 #define EACH_SUM(tile, i, j)                                                                       \
-    UNROLL for (int i = 0; (i) < (tile).rows; (i)++)                                               \
-        UNROLL for (int j = 0; (j) < (tile).vectors; (j)++)
+    UNROLL                                                                                         \
+    for (int i = 0; (i) < (tile).rows; (i)++)                                                      \
+        UNROLL                                                                                     \
+    for (int j = 0; (j) < (tile).vectors; (j)++)
 
 /* Hides where a pointer came from. Otherwise the compiler keeps one for every row of every array,
  * on the stack, and updates them all for each tile. */
@@ -69,9 +72,9 @@ INLINE void multiply_step(const gemm_panel *panel, tile_shape tile, const float 
     UNROLL
     for (int j = 0; j < tile.vectors; j++)
         columns[j] = vec_get(*b + (size_t)j * LANES, lanes_of(panel, tile, j));
-    EACH_SUM(tile, i, j)
-    sums[i][j] =
-        vec_fma(vec_splat(a[i / 3][(size_t)(i % 3) * block->a_row]), columns[j], sums[i][j]);
+    EACH_SUM (tile, i, j)
+        sums[i][j] =
+            vec_fma(vec_splat(a[i / 3][(size_t)(i % 3) * block->a_row]), columns[j], sums[i][j]);
     *b += block->b_depth;
     UNROLL
     for (int i = 0; i < tile.rows; i += 3) {
@@ -96,11 +99,11 @@ INLINE void multiply_tile(const gemm_panel *panel, size_t row, tile_shape tile)
         if (i % 3 == 0)
             a[i / 3] = block->a + (row + (size_t)i) * block->a_row;
     }
-    EACH_SUM(tile, i, j)
-    sums[i][j] = vec_zero();
+    EACH_SUM (tile, i, j)
+        sums[i][j] = vec_zero();
 
     size_t pairs = block->depth / 2;
-    const float *soon = take_lines(block->soon, pairs);
+    const float *soon = take_lines(panel->soon, pairs);
     const size_t advance = soon ? LINE_FLOATS : 0;
     for (soon = soon ? soon : c; pairs; pairs--, soon += advance) {
         __builtin_prefetch(soon, 0, 2);
@@ -118,8 +121,8 @@ INLINE void multiply_tile(const gemm_panel *panel, size_t row, tile_shape tile)
         add_tile(panel, tile, panel->residual + row * c_row, c_row, sums);
     if (block->clamp) {
         vec_limits clamp = vec_limits_of(*block->clamp);
-        EACH_SUM(tile, i, j)
-        sums[i][j] = vec_clamp(sums[i][j], clamp);
+        EACH_SUM (tile, i, j)
+            sums[i][j] = vec_clamp(sums[i][j], clamp);
     }
     UNROLL
     for (int i = 0; i < tile.rows; i++, c += c_row) {
@@ -168,6 +171,7 @@ INLINE gemm_panel panel_at(const gemm_block *block, size_t column)
         .residual = block->residual ? block->residual + c_offset : NULL,
         .c = block->c + c_offset,
         .last_lanes = block->columns - column,
+        .soon = block->soon,
     };
 }
 
@@ -178,6 +182,12 @@ static void gemm(const gemm_block *shared_block)
     size_t column = 0;
     for (; column + PANEL <= block.columns; column += PANEL) {
         gemm_panel panel = panel_at(&block, column);
+        lookahead next_panel;
+        if (!panel.soon && block.b_panel && column + PANEL < block.columns) {
+            next_panel.first = next_panel.count = next_panel.done = 0;
+            lookahead_add(&next_panel, panel.b + block.b_panel, 1, block.depth * PANEL, 0);
+            panel.soon = &next_panel;
+        }
         multiply_panel(&panel, TILE_VECTORS, false);
     }
     EACH_VECTOR(at, lanes, column, block.columns, {

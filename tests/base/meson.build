@@ -1,0 +1,1 @@
+suites += {'base': files('test_base.c')}

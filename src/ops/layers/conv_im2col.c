@@ -8,7 +8,8 @@
 enum {
     BLOCK_FLOATS = 40000,
     FEWEST_PIXELS = 48,
-    MOST_PIXELS = 384
+    MOST_PIXELS = 192,
+    SMALL_FILTER_FLOATS = 16384
 };
 
 /* Sizes are those of one group. */
@@ -76,7 +77,7 @@ static void divide_work(const op_site *site, im2col_state *state)
     state->blocks = divide_up(state->pixels, state->block);
     /* With few pixels, threads share out the filter rather than each read all of it. */
     state->column_parts = 1;
-    if (state->blocks < 4 * threads && state->out > state->pixels)
+    if (state->pixels < FEWEST_PIXELS * threads && state->out > state->pixels)
         state->column_parts = MIN(threads, state->filter.panels);
     else
         state->blocks = MIN(round_up(state->blocks, threads), divide_up(state->pixels, tile));
@@ -207,6 +208,14 @@ static void forward_task(void *argument, size_t task, int thread)
     const float *packed = state->packed ? state->packed : call->scratch;
     const float *bias = layer_bias(call), *residual = layer_residual(call);
     limits clamp = layer_clamp(call->site);
+    /* Beside a small filter, it is the next block's input and output that miss the cache. */
+    lookahead soon = {0};
+    size_t ahead = MIN(pixels.end - pixels.begin, state->pixels - pixels.end);
+    if (state->pointwise && state->filter.floats <= SMALL_FILTER_FLOATS) {
+        size_t in = state->sizes.in_channels, out = state->sizes.out_channels;
+        lookahead_add(&soon, (const float *)call->inputs[0] + pixels.end * in, 1, ahead * in, 0);
+        lookahead_add(&soon, (const float *)call->output + pixels.end * out, 1, ahead * out, 0);
+    }
     for (size_t group = 0; group < state->sizes.groups; group++) {
         size_t channel = group * state->out + columns.begin;
         size_t at = pixels.begin * state->sizes.out_channels + channel;
@@ -218,7 +227,8 @@ static void forward_task(void *argument, size_t task, int thread)
                               .c_row = state->sizes.out_channels,
                               .bias = bias ? bias + channel : NULL,
                               .residual = residual ? residual + at : NULL,
-                              .clamp = call->site->fused & FUSE_CLAMP ? &clamp : NULL};
+                              .clamp = call->site->fused & FUSE_CLAMP ? &clamp : NULL,
+                              .soon = soon.count ? &soon : NULL};
         use_packed(&product, &state->filter,
                    packed + group * state->filter.floats + columns.begin * state->depth);
         product.columns = columns.end - columns.begin;

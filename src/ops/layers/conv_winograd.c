@@ -2,7 +2,6 @@
  * one transform of the output's gradient serves both the input's and the filter's. */
 #include "ops/layers/winograd.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static double cost(const op_site *site, const geometry *sizes)
@@ -130,8 +129,6 @@ static void look_past(const block *job, size_t position, lookahead *soon)
     const packing *sums = &job->plan->forward.filter;
     size_t next = (position + 1) % job->plan->positions, count = job->tiles.end - job->tiles.begin;
     size_t channels = job->slice.end - job->slice.begin;
-    if (getenv("NL"))
-        return;
     lookahead_add(soon, job->filter + next * pass->position_stride, 1,
                   channels * pass->filter.depth, 0);
     if (job->sums)

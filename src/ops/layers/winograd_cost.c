@@ -2,8 +2,6 @@
  * core; the constants are fitted to bench/kernels on Zen 3. */
 #include "ops/layers/winograd.h"
 
-#include <stdlib.h>
-
 /* To transform one vector at one position, when its block fits the core's cache and when not. */
 static const double TRANSFORM_CYCLES = 2.6, SPILLED_TRANSFORM_CYCLES = 3.4, CACHE_FLOATS = 110e3;
 /* To move one float of a transformed filter, from the last cache or from beyond it. */
@@ -12,7 +10,7 @@ static const double FILTER_CYCLES = 0.3, LARGE_FILTER_CYCLES = 0.6, LARGE_FILTER
 static const double REREAD_SHARE = 0.3;
 
 static const winograd_form forms[] = {{2, 3}, {4, 3}, {6, 3}, {2, 5}, {4, 5}};
-static const size_t blocks[] = {24, 48, 96};
+static const size_t blocks[] = {24, 48, 96}; /* tiles */
 
 /* Every input must lie under a tile, and no tile wholly in the padding. */
 static bool suits(const sweep *axis, winograd_form form)
@@ -30,8 +28,6 @@ static winograd_plan arrange(const op_site *site, const geometry *sizes, winogra
     plan.tiles_across = divide_up(sizes->along.out, (size_t)form.outputs);
     plan.tiles = sizes->batch * plan.tiles_down * plan.tiles_across;
     plan.parts = MAX(MIN((size_t)site->compute.threads / slices, sizes->batch), 1);
-    if (getenv("WB"))
-        block = (size_t)atoi(getenv("WB"));
     plan.block = round_up(MIN(block, MAX(plan.tiles, 1)), site->compute.kernels->tile_rows);
     return plan;
 }
@@ -85,11 +81,6 @@ double winograd_choose(const op_site *site, const geometry *sizes, winograd_plan
         if (!suits(&sizes->down, form) || !suits(&sizes->along, form))
             continue;
         for (size_t slices = 1; slices <= most_slices; slices++) {
-            if (getenv("WF") && atoi(getenv("WF")) != form.outputs &&
-                !(form.taps == 5 && form.outputs == 4))
-                continue;
-            if (getenv("WS") && MIN((size_t)atoi(getenv("WS")), most_slices) != slices)
-                continue;
             winograd_plan candidate =
                 arrange(site, sizes, form, blocks[i % COUNT_OF(blocks)], slices);
             double cost = cycles(site, &candidate);
