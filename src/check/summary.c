@@ -7,20 +7,20 @@
 #include <math.h>
 #include <stdlib.h>
 
-bool op_among(const char *op, const char *ops)
+bool op_among(const char *name, const char *ops)
 {
-    size_t length = strlen(op);
-    if (length == 0 || strchr(op, ' '))
+    size_t length = strlen(name);
+    if (length == 0 || strchr(name, ' '))
         return false;
-    for (const char *at = strstr(ops, op); at; at = strstr(at + length, op))
+    for (const char *at = strstr(ops, name); at; at = strstr(at + length, name))
         if ((at == ops || at[-1] == ' ') && (at[length] == ' ' || at[length] == '\0'))
             return true;
     return false;
 }
 
-bool op_is_variable(const char *op)
+bool op_is_variable(const char *name)
 {
-    return op_among(op, "Variable VariableV2 VarHandleOp");
+    return op_among(name, "Variable VariableV2 VarHandleOp");
 }
 
 static int compare_counts(const void *left, const void *right)
@@ -35,12 +35,12 @@ static bool count_ops(const listing *list, summary *totals, region *memory, cnn_
     name_map rows = {0};
     bool ok = totals->ops;
     for (int i = 0; ok && i < list->node_count; i++) {
-        const char *op = list->nodes[i].op;
-        int row = name_map_find(&rows, op, strlen(op));
+        const char *name = list->nodes[i].op;
+        int row = name_map_find(&rows, name, strlen(name));
         if (row < 0) {
             row = totals->op_kinds++;
-            totals->ops[row].op = op;
-            ok = name_map_put(&rows, op, row, error);
+            totals->ops[row].op = name;
+            ok = name_map_put(&rows, name, row, error);
         }
         totals->ops[row].count++;
     }

@@ -28,7 +28,7 @@ void describe_tensor(buffer *out, const listing_tensor *item);
 void describe_quantisation(buffer *out, const quantisation *steps);
 
 /* Whether the op is one of `ops`, which are separated by spaces. */
-bool op_among(const char *op, const char *ops);
-bool op_is_variable(const char *op);
+bool op_among(const char *name, const char *ops);
+bool op_is_variable(const char *name);
 
 #endif
