@@ -73,7 +73,7 @@ def test_inference_only_library_as_a_subproject(tmp_path):
     (tmp_path / "subprojects" / "cnn").symlink_to(SOURCE)
     (tmp_path / "classify.c").write_text((SOURCE / "examples" / "classify.c").read_text())
     (tmp_path / "meson.build").write_text(
-        "project('app', 'c', default_options: ['buildtype=release'])\n"
+        "project('app', 'c', default_options: ['optimization=1'])\n"
         "options = ['inference_only=true', 'jpeg=disabled', 'webp=disabled']\n"
         "cnn = subproject('cnn', default_options: options).get_variable('cnn_dependency')\n"
         "executable('classify', 'classify.c', dependencies: cnn)\n"
