@@ -6,6 +6,9 @@
 #include "base/size.h"
 
 #include <math.h>
+#include <stdio.h>
+
+#define FIX "convert the model again from its source"
 
 enum {
     SAME_TYPE = 1 << 0,    /* the output has the type of the first input */
@@ -148,6 +151,9 @@ static const char *layer_steps_fault(const site *at)
     for (int i = 0; at->x->type == TFLITE_INT8 && i < weights->count; i++)
         if (weights->zero_points[i] != 0)
             return "needs int8 weights with a zero point of 0";
+    for (int i = 0; bias && i < bias->quantisation.count; i++)
+        if (bias->quantisation.zero_points[i] != 0)
+            return "needs a bias with a zero point of 0";
     if (!bias || weights->count > 1 ||
         (at->x->type == TFLITE_INT8 && at->item->code.builtin != BUILTIN_FULLY_CONNECTED))
         return NULL;
@@ -176,6 +182,26 @@ static const char *steps_fault(const site *at, unsigned demands)
     return demands & IS_LAYER ? layer_steps_fault(at) : NULL;
 }
 
+static const char *options_fault(const site *at)
+{
+    const tflite_options *options = &at->item->options;
+    int32_t builtin = at->item->code.builtin;
+    if (builtin == BUILTIN_FULLY_CONNECTED && options->weights_format != 0 &&
+        (options->weights_format != 1 || at->item->outputs.count != 2))
+        return "has a wrong format of weights";
+    if (builtin != BUILTIN_CONV_2D && builtin != BUILTIN_DEPTHWISE_CONV_2D)
+        return NULL;
+    for (int i = 0; i < 2; i++)
+        if (options->stride[i] < 1 || options->dilation[i] < 1)
+            return "needs strides and dilations of at least 1";
+    tflite_ints given = at->x->shape, filter = input_of(at, 1)->shape;
+    if (builtin == BUILTIN_DEPTHWISE_CONV_2D && given.count == 4 && filter.count == 4 &&
+        options->depth_multiplier > 0 &&
+        (int64_t)given.items[3] * options->depth_multiplier != filter.items[3])
+        return "has a depth multiplier that does not fit its filter, which XNNPACK refuses";
+    return NULL;
+}
+
 static void check_kernel(const site *at, unsigned demands, problem_list *found)
 {
     const char *kind = "bad_type";
@@ -184,10 +210,39 @@ static void check_kernel(const site *at, unsigned demands, problem_list *found)
         kind = "bad_quantisation";
         fault = steps_fault(at, demands);
     }
+    if (!fault) {
+        kind = "allocation";
+        fault = options_fault(at);
+    }
     if (fault) {
         problem_add(found, SEVERITY_ERROR, kind, tflite_operator_name(at->subgraph, at->item),
                     "%s %s", at->item->code.name, fault);
-        problem_fix(found, "convert the model again from its source");
+        problem_fix(found, FIX);
+    }
+}
+
+/* For operators that we cannot run, and so cannot try: those with one input, two and three. */
+static const char *const fixed_inputs[] = {
+    " CEIL COS DEPTH_TO_SPACE L2_POOL_2D LOGICAL_NOT RANK ROUND SIGN SIN SPACE_TO_DEPTH UNIQUE "
+    "WHERE ZEROS_LIKE ",
+    " BROADCAST_TO CUMSUM EMBEDDING_LOOKUP EQUAL FILL FLOOR_DIV FLOOR_MOD GATHER_ND GREATER "
+    "GREATER_EQUAL LESS LESS_EQUAL LOGICAL_AND LOGICAL_OR MIRROR_PAD NOT_EQUAL REDUCE_ALL "
+    "REDUCE_ANY RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR REVERSE_V2 TILE TOPK_V2 ",
+    " BATCH_TO_SPACE_ND HASHTABLE_LOOKUP RANGE SCATTER_ND SELECT SELECT_V2 SPACE_TO_BATCH_ND ",
+};
+
+static void check_input_count(const site *at, problem_list *found)
+{
+    const char *name = tflite_builtin_name(at->item->code.builtin);
+    char word[64];
+    (void)snprintf(word, sizeof word, " %s ", name ? name : "");
+    for (int i = 0; i < (int)COUNT_OF(fixed_inputs); i++) {
+        if (at->item->inputs.count == i + 1 || !strstr(fixed_inputs[i], word))
+            continue;
+        problem_add(found, SEVERITY_ERROR, "allocation",
+                    tflite_operator_name(at->subgraph, at->item), "%s has %d inputs, and takes %d",
+                    name, at->item->inputs.count, i + 1);
+        problem_fix(found, FIX);
     }
 }
 
@@ -197,6 +252,7 @@ void check_tflite_kernels(const tflite_subgraph *subgraph, problem_list *found)
         const tflite_operator *item = &subgraph->operators[i];
         site at = {subgraph, item, tflite_tensor_at(subgraph, item->inputs, 0),
                    tflite_tensor_at(subgraph, item->outputs, 0)};
+        check_input_count(&at, found);
         for (size_t j = 0; j < COUNT_OF(kernel_rules); j++)
             if (kernel_rules[j].builtin == item->code.builtin)
                 check_kernel(&at, kernel_rules[j].demands, found);

@@ -179,8 +179,9 @@ def damage_a_field(data, generator):
     graph = model.subgraphs[0]
     item, node = generator.choice(graph.tensors), generator.choice(graph.operators)
     parts = [item, item.quantization, node, node.builtinOptions]
-    part = generator.choice([*filter(None, parts), generator.choice(model.operatorCodes)])
-    field = generator.choice([name for name, v in vars(part).items() if v is not None])
+    parts = [*filter(None, parts), generator.choice(model.operatorCodes)]
+    fields = [(part, name) for part in parts for name, v in vars(part).items() if v is not None]
+    part, field = generator.choice(fields)
     value = getattr(part, field)
     if isinstance(value, np.ndarray) and value.size and generator.random() < 0.7:
         value = value.copy()

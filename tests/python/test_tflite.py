@@ -290,7 +290,7 @@ def keras_net(name):
 def test_keras_applications(cnn, tmp_path, name):
     net = keras_net(name)
     path = tmp_path / "model.tflite"
-    path.write_bytes(tf.lite.TFLiteConverter.from_keras_model(net).convert())
+    path.write_bytes(convert(lambda x: net(x, training=False), (None, 32, 32, 3)))
     x = np.abs(sample((2, 32, 32, 3), 1)) * 255
     expected = run_litert(path.read_bytes(), x)
     assert np.abs(expected[0] - expected[1]).max() > 1e-3

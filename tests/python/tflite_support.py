@@ -69,7 +69,7 @@ def convert(function, shape, kind="float"):
 
     traced = tf.function(function, autograph=False)
     concrete = traced.get_concrete_function(tf.TensorSpec(shape, name="x"))
-    converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete], traced)
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete])
     if kind == "flex":
         converter.target_spec.supported_ops.add(tf.lite.OpsSet.SELECT_TF_OPS)
     elif kind != "float":

@@ -51,6 +51,8 @@ typedef struct tflite_tensor {
     quantisation quantisation; /* has `count` zero points, whatever the file has */
     int zero_point_count;      /* in the file */
     bool is_variable, is_sparse;
+    bool is_external;   /* its data is in another file */
+    bool lacks_details; /* of the special kind of quantisation that it claims */
     /* For encoding: if not 0, `data` is a matrix of this many rows, to be stored transposed. */
     size_t transposed_rows;
 } tflite_tensor;

@@ -121,6 +121,8 @@ static void decode_quantisation(decoder *state, flat_table table, tflite_tensor 
     (void)words(state, table, QUANTISATION_MAX);
     flat_vector scales = words(state, table, QUANTISATION_SCALE);
     flat_vector zeros = flat_list(&state->in, table, QUANTISATION_ZERO_POINT, sizeof(int64_t));
+    item->lacks_details = !flat_child(&state->in, table, QUANTISATION_DETAILS).at &&
+                          byte(state, table, QUANTISATION_DETAILS_TYPE) != 0;
     if (scales.count == 0)
         return;
     quantisation *result = &item->quantisation;
@@ -147,6 +149,7 @@ static void decode_tensor(decoder *state, flat_table table, int index, tflite_te
     if (item->buffer > 0 && item->buffer < (uint32_t)state->contents->buffer_count)
         item->data = state->contents->buffers[item->buffer];
     item->is_variable = byte(state, table, TENSOR_IS_VARIABLE);
+    item->is_external = word(state, table, TENSOR_EXTERNAL_BUFFER, 0) != 0;
     item->is_sparse = flat_child(&state->in, table, TENSOR_SPARSITY).at != 0;
     decode_quantisation(state, flat_child(&state->in, table, TENSOR_QUANTISATION), item);
 }

@@ -70,7 +70,7 @@ static int encode_tensors(buffer *out, size_t parent, const tflite_subgraph *sub
     size_t links = add_tables(out, parent, SUBGRAPH_TENSORS, subgraph->tensor_count);
     for (int i = 0; i < subgraph->tensor_count; i++) {
         const tflite_tensor *item = &subgraph->tensors[i];
-        size_t table = add_item(out, links, i, TENSOR_SLOTS);
+        size_t table = add_item(out, links, i, TENSOR_HAS_RANK + 1);
         flat_set(out, table, TENSOR_TYPE, (uint32_t)item->type);
         flat_set(out, table, TENSOR_BUFFER, item->data.size > 0 ? (uint32_t)buffer_count++ : 0);
         flat_set(out, table, TENSOR_HAS_RANK, true);

@@ -111,6 +111,10 @@ static void inspect_tensor(inspector *state, const tflite_tensor *item)
                item->buffer, state->contents->buffer_count);
     if (item->is_variable && item->data.size > 0)
         report(state, "buffer_size", item->name, "the tensor is a variable, but has constant data");
+    if (item->is_external)
+        report(state, "bad_index", item->name, "the data is in a buffer outside the file");
+    if (item->lacks_details)
+        report(state, "bad_quantisation", item->name, "the quantisation lacks its details");
     inspect_size(state, item, type ? type->bits : 0);
     if (item->quantisation.count > 0)
         inspect_quantisation(state, item);
