@@ -21,13 +21,15 @@ enum {
 
 enum {
     FRAME_HEADER_SIZE = 6, /* precision, height (2 bytes), width (2), components; then 3 for each */
-    MAX_SCANS = 256,       /* each is a pass over the whole picture; encoders write about 10 */
+    LONGEST_CODE = 16,
+    MOST_CODES = 256,
+    MAX_SCANS = 256, /* each is a pass over the whole picture; encoders write about 10 */
 };
 
 typedef struct jpeg_outline {
     int frame_marker, scans;
     bytes frame, exif;
-    bool has_adobe, has_end;
+    bool has_adobe, has_end, has_bad_table;
 } jpeg_outline;
 
 /* Passes over coded data and stray bytes to a marker that means something here; 0 at the end. */
@@ -46,6 +48,21 @@ static int next_marker(cursor *in)
     return 0;
 }
 
+/* Each table is a byte, the number of codes of each length, and a value for each code. stb_image
+ * trusts the numbers. */
+static bool are_valid_tables(bytes segment)
+{
+    for (cursor in = {segment, false}; in.rest.size;) {
+        unsigned codes = 0;
+        cursor_u8(&in);
+        for (int length = 1; length <= LONGEST_CODE; length++)
+            codes += cursor_u8(&in);
+        if (codes > MOST_CODES || !cursor_take(&in, codes))
+            return false;
+    }
+    return true;
+}
+
 static jpeg_outline read_outline(bytes data)
 {
     jpeg_outline outline = {0};
@@ -58,6 +75,7 @@ static jpeg_outline read_outline(bytes data)
         if (!segment.data)
             break;
         outline.scans += marker == START_OF_SCAN;
+        outline.has_bad_table |= marker == HUFFMAN_TABLES && !are_valid_tables(segment);
         outline.has_adobe |= marker == APP_ADOBE;
         if (marker == APP_EXIF && !outline.exif.data && bytes_match(segment, 0, "Exif"))
             outline.exif = segment;
@@ -83,7 +101,7 @@ static bool refuse(const char *feature, cnn_error *error)
 static bool check_outline(const jpeg_outline *outline, cnn_error *error)
 {
     const uint8_t *frame = outline->frame.data;
-    if (!frame || !outline->scans)
+    if (!frame || !outline->scans || outline->has_bad_table)
         return FAIL(error, CNN_ERROR_INVALID, "the JPEG file is damaged or cut short");
     int marker = outline->frame_marker, precision = frame[0], components = frame[5];
     if (marker > FRAME_PROGRESSIVE && marker != FRAME_ARITHMETIC &&

@@ -1,6 +1,7 @@
 /* stb_image, compiled from the system's header with nothing exported. */
 #include "image/codecs.h"
 
+#include <errno.h>
 #include <limits.h>
 
 #define STB_IMAGE_STATIC
@@ -24,13 +25,12 @@ bool decode_with_stb(bytes data, image *picture, cnn_error *error)
 {
     if (data.size > INT_MAX)
         return FAIL(error, CNN_ERROR_UNSUPPORTED, "the file is larger than 2 GB");
-    /* The channels are counted after the load: a PNG's transparent colour adds one. */
+    errno = 0;
     picture->pixels = stbi_load_from_memory(data.data, (int)data.size, &picture->width,
                                             &picture->height, &picture->channels, 0);
     if (picture->pixels)
         return image_check_size(picture->height, picture->width, error);
-    const char *reason = stbi_failure_reason();
-    if (reason && strcmp(reason, "outofmem") == 0)
+    if (errno == ENOMEM) /* its own reasons get overwritten as it tries other formats */
         return FAIL_MEMORY(error);
     return FAIL(error, CNN_ERROR_INVALID, "the picture's data is damaged");
 }

@@ -70,6 +70,7 @@ def close_crop(cover):
 
 Y, X = np.mgrid[:SIDE, :SIDE] / SIDE
 TILTED_SHEET = (abs(X - 0.5 + 0.1 * (Y - 0.5)) < 0.4) & (abs(Y - 0.5 - 0.1 * (X - 0.5)) < 0.43)
+BOX = abs(np.maximum(abs(X - 0.5), abs(Y - 0.5)) - 0.42) < 0.005
 
 SCENES = {
     "thin pen": lambda d: photo(ink(d, pen=2)),
@@ -90,6 +91,7 @@ SCENES = {
         np.maximum(ink(d, pen=5), 0.55 * (lines(70, 0.03) | lines(70, -0.03).T))
     ),
     "one line to write on": lambda d: photo(np.maximum(ink(d, pen=7), lines(515, 0.01, 3))),
+    "box on a form": lambda d: photo(np.maximum(ink(d, pen=7), BOX)),
     "specks": lambda d: photo(np.maximum(ink(d, pen=6), specks())),
     "grain": lambda d: photo(ink(d), noise=25),
     "chalk": lambda d: photo(ink(d), (40, 70, 50), (230, 230, 230), light=0.6 + 0.4 * X),

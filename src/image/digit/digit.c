@@ -136,13 +136,26 @@ static bool find_strokes(const image *gray, bool cropped, const image *ink, box 
     return strokes_select(ink, bounds, error);
 }
 
-/* Whether the strokes come near to three of the edges. */
-static bool fills_frame(const image *ink, box bounds)
+static int edges_reached(const image *ink, box bounds)
 {
-    int near = longer_side(ink) * EDGE_PERCENT / 100;
+    int near = MAX(longer_side(ink) * EDGE_PERCENT / 100, 1);
+    if (!box_side(bounds))
+        return 0;
     return (bounds.top <= near) + (bounds.left <= near) + (ink->height - bounds.bottom <= near) +
-               (ink->width - bounds.right <= near) >=
-           3;
+           (ink->width - bounds.right <= near);
+}
+
+/* A stroke along an edge is first taken for the end of the paper. If what is left reaches two
+ * edges, and with such strokes it reaches all four, the picture was cropped to the digit. */
+static bool find_digit(const image *gray, const image *ink, box *bounds, cnn_error *error)
+{
+    if (!find_strokes(gray, false, ink, bounds, error))
+        return false;
+    if (edges_reached(ink, *bounds) < 2)
+        return true;
+    if (!find_strokes(gray, true, ink, bounds, error))
+        return false;
+    return edges_reached(ink, *bounds) == 4 || find_strokes(gray, false, ink, bounds, error);
 }
 
 static bool clean_gray(const image *gray, const image *digit, cnn_error *error)
@@ -154,9 +167,7 @@ static bool clean_gray(const image *gray, const image *digit, cnn_error *error)
         plane_invert(gray);
     image ink;
     box bounds = {0};
-    bool ok = plane_copy(gray, &ink, error) && find_strokes(gray, false, &ink, &bounds, error);
-    if (ok && box_side(bounds) && fills_frame(&ink, bounds))
-        ok = find_strokes(gray, true, &ink, &bounds, error);
+    bool ok = plane_copy(gray, &ink, error) && find_digit(gray, &ink, &bounds, error);
     memset(digit->pixels, 0, image_bytes(digit));
     ok = ok && (!box_side(bounds) || draw(&ink, bounds, digit, error));
     image_free(&ink);

@@ -9,9 +9,9 @@ enum {
     WIDEST_STROKE = 3,  /* the picture's side is at least this many times a stroke's width */
     DARKEST_PAPER = 40, /* below this level, dividing by the light would only amplify noise */
     FAINTEST_INK = 10,  /* of 255, as a share of the paper's brightness */
-    INK_OVER_NOISE = 5, /* ink stands this many spreads of the paper's grain above it */
+    INK_OVER_NOISE = 6, /* ink stands this many spreads of the paper's grain above it */
     ROUNDING_NOISE = 3, /* and this many levels more */
-    FLOOR_OVER_NOISE = 3,
+    FLOOR_OVER_NOISE = 4,
     FAINTEST_PERCENT = 22, /* of the strongest ink; anything fainter is paper */
 };
 
@@ -91,9 +91,9 @@ static void remove_grain(const image *depth)
 {
     size_t histogram[256], area = image_area(depth);
     plane_histogram(depth, histogram);
-    /* Low ranks, because strokes may cover half of a closely cropped picture. */
-    int grain = histogram_rank(histogram, area * 2 / 5);
-    int spread = MAX(grain - histogram_rank(histogram, area / 10), 1);
+    /* Low ranks, because strokes may cover most of a closely cropped picture. */
+    int grain = histogram_rank(histogram, area / 4);
+    int spread = MAX(grain - histogram_rank(histogram, area / 20), 1);
     bool blank = peak_level(depth) - grain < INK_OVER_NOISE * spread + ROUNDING_NOISE;
     threshold(depth, grain, blank ? UINT8_MAX + 1 : FLOOR_OVER_NOISE * spread);
 }

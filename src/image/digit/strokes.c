@@ -112,19 +112,53 @@ static bool belongs(const image *ink, const patch *figure, const patch *part)
     return gap <= FRAGMENT_GAP && part->mass >= FRAGMENT_MASS * figure->mass;
 }
 
-/* Marks the most prominent patch and those that belong with it, and returns their union. */
+/* Whether none of the patch lies in the middle three fifths of its bounds. */
+static bool is_hollow(const image *ink, const patches *found, const patch *outer)
+{
+    box bounds = outer->bounds;
+    int down = (bounds.bottom - bounds.top) / 5, across = (bounds.right - bounds.left) / 5;
+    for (int y = bounds.top + down; y < bounds.bottom - down; y++)
+        for (int x = bounds.left + across; x < bounds.right - across; x++)
+            if (found->owners[y * ink->width + x] == (uint32_t)(outer - found->items) + 1)
+                return false;
+    return true;
+}
+
+/* Whether `inner` is large and strong enough to be a digit that was written within `outer`. */
+static bool encloses(const patch *outer, const patch *inner)
+{
+    box a = outer->bounds, b = inner->bounds;
+    return a.top < b.top && a.left < b.left && a.bottom > b.bottom && a.right > b.right &&
+           4 * (b.bottom - b.top) >= a.bottom - a.top &&
+           (float)inner->strength >= FAINTEST_PART * (float)outer->strength;
+}
+
+/* The most prominent patch, of all or of those that `frame` encloses; NULL if there is none. */
+static patch *most_prominent(const image *ink, const patches *found, const patch *frame)
+{
+    patch *best = NULL;
+    for (patch *item = found->items; item < found->items + found->count; item++)
+        if ((!frame || encloses(frame, item)) &&
+            (!best || prominence(ink, item) > prominence(ink, best)))
+            best = item;
+    return best;
+}
+
+/* Marks the digit's main patch and those that belong with it, and returns their union. A box on a
+ * form, or a ring drawn around the digit, is left out. */
 static patch choose_figure(const image *ink, const patches *found)
 {
-    patch *best = found->items;
-    for (size_t i = 1; i < found->count; i++)
-        if (prominence(ink, &found->items[i]) > prominence(ink, best))
-            best = &found->items[i];
+    patch *best = most_prominent(ink, found, NULL);
+    patch *inside = best && is_hollow(ink, found, best) ? most_prominent(ink, found, best) : NULL;
+    best = inside ? inside : best;
+    if (!best)
+        return (patch){0};
     best->kept = true;
     patch figure = *best;
     for (int round = 0; round < JOINING_ROUNDS; round++) {
         for (size_t i = 0; i < found->count; i++) {
             patch *part = &found->items[i];
-            if (part->kept || !belongs(ink, &figure, part))
+            if (part->kept || encloses(part, best) || !belongs(ink, &figure, part))
                 continue;
             part->kept = true;
             figure.bounds = box_union(figure.bounds, part->bounds);
@@ -165,8 +199,7 @@ bool strokes_select(const image *ink, box *bounds, cnn_error *error)
                      .pending = memory_new(image_area(ink), sizeof(uint32_t), error)};
     bool ok = found.owners && found.pending && find_patches(ink, &found, error);
     *bounds = (box){0};
-    if (ok && found.count &&
-        box_side(choose_figure(ink, &found).bounds) * SMALLEST_FIGURE >= longer_side(ink))
+    if (ok && box_side(choose_figure(ink, &found).bounds) * SMALLEST_FIGURE >= longer_side(ink))
         *bounds = erase_others(ink, &found);
     free(found.items);
     free(found.owners);
