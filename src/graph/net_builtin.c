@@ -64,11 +64,10 @@ static const struct {
      "dense classes\n"},
 
     {"vgg-mini", "a light VGG with batch norm; the default for photos",
-     "input 96x96x3 classes 2\n"
-     "conv 3x3 16 bn\n" "pool\n"
-     "conv 3x3 32 bn\n" "pool\n"
+     "input 128x128x3 classes 2\n"
+     "conv 3x3 16 stride 2 bn\n" "pool\n"
+     "conv 3x3 32 bn\n" "conv 3x3 32 bn\n" "pool\n"
      "conv 3x3 64 bn\n" "conv 3x3 64 bn\n" "pool\n"
-     "conv 3x3 96 bn\n" "conv 3x3 96 bn\n" "pool\n"
      "conv 3x3 128 bn\n" "conv 3x3 128 bn\n"
      "globalpool\n"
      "dense classes\n"},

@@ -15,7 +15,8 @@ enum {
 
 #define TERA 1e12
 #define HEAVY_FLOPS 2e9
-#define PASSES_A_STEP 3 /* forward, and the gradients of the input and of the weights */
+#define PASSES_A_STEP 3           /* forward, and the gradients of the input and of the weights */
+#define WORK_SHARE_OF_DIGITS 0.75 /* they are learnt sooner than other pictures */
 #define VALIDATION_SHARE 0.1
 
 /* Nets that train alike. */
@@ -36,8 +37,8 @@ static const struct family_defaults {
     [FAMILY_LINEAR] = {66 * TERA, 5, 10, 64, 3e-3, 0.01, 0, 0.05},
     [FAMILY_SHALLOW] = {66 * TERA, 5, 15, 64, 2e-3, 0.05, 0.1, 0.2},
     [FAMILY_DEEP] = {80 * TERA, 10, 40, 32, 1e-4, 0.01, 0, 0.2},
-    [FAMILY_NORM_SMALL] = {21 * TERA, 20, 150, 32, 1e-2, 0.1, 0.1, 0.15},
-    [FAMILY_NORM] = {90 * TERA, 20, 300, 32, 3e-3, 0.1, 0.1, 0.15},
+    [FAMILY_NORM_SMALL] = {20 * TERA, 20, 150, 32, 1e-2, 0.1, 0.1, 0.15},
+    [FAMILY_NORM] = {76 * TERA, 20, 300, 32, 3e-3, 0.2, 0.1, 0.15},
 };
 
 static bool has_small_pictures(const dataset *data)
@@ -112,14 +113,16 @@ static void fill_tutorial(train_settings *settings)
 }
 
 static void fill_length(train_settings *settings, const struct family_defaults *usual,
-                        uint32_t count, double flops)
+                        const dataset *data, double flops)
 {
+    uint32_t count = data->counts[PART_TRAIN];
+    double work = usual->work * (data->digits ? WORK_SHARE_OF_DIGITS : 1);
     int batch = count < FEW_IMAGES ? MIN(usual->batch, 16) : usual->batch;
     choose(&settings->batch, flops > HEAVY_FLOPS ? 8 : batch);
     /* A small set needs more epochs for the same number of steps. */
     double steps = (double)divide_up(count, (size_t)settings->batch);
     double most = MAX(usual->most_epochs, MIN(ceil(SHORT_RUN_STEPS / steps), 100));
-    double affordable = round(usual->work / (PASSES_A_STEP * flops * count));
+    double affordable = round(work / (PASSES_A_STEP * flops * count));
     choose(&settings->epochs, (int)MAX(MIN(affordable, most), usual->fewest_epochs));
 }
 
@@ -181,6 +184,8 @@ static void augment_to_suit(train_settings *settings, const dataset *data, famil
     choose_real(&settings->brightness, 0.15 * strength);
     choose_real(&settings->contrast, 0.3 * strength);
     choose_real(&settings->saturation, 0.4 * strength);
+    /* Whole photos look smaller than crops, so the net has to meet them before the end. */
+    choose_real(&settings->settle, 0.03);
 }
 
 static void fill_augmentation(train_settings *settings, const dataset *data, family kind)
@@ -206,7 +211,7 @@ void recipe_fill(train_settings *settings, const dataset *data, const net *desig
     choose(&settings->recipe, RECIPE_DEFAULT);
     if (settings->recipe == RECIPE_TUTORIAL)
         fill_tutorial(settings);
-    fill_length(settings, &FAMILIES[kind], data->counts[PART_TRAIN], flops);
+    fill_length(settings, &FAMILIES[kind], data, flops);
     fill_optimiser(settings, &FAMILIES[kind]);
     fill_augmentation(settings, data, kind);
     bool plain = kind == FAMILY_DEEP || (kind < FAMILY_DEEP && data->channels == 3);

@@ -29,7 +29,7 @@ static dataset *make_up_data(const net_request *sizes, uint32_t batch, region *m
                              cnn_error *error)
 {
     size_t size = (size_t)sizes->height * (size_t)sizes->width * (size_t)sizes->channels;
-    uint32_t count = batch * (uint32_t)divide_up(divide_up(PICTURE_BYTES, size), batch);
+    uint32_t count = MAX((uint32_t)(PICTURE_BYTES / (size + sizeof(int32_t))), batch);
     uint8_t *pixels = region_new(memory, count, size, error);
     int32_t *labels = pixels ? region_new(memory, count, sizeof *labels, error) : NULL;
     if (!labels)
@@ -38,7 +38,7 @@ static dataset *make_up_data(const net_request *sizes, uint32_t batch, region *m
     for (size_t i = 0; i < count * size; i++)
         pixels[i] = (uint8_t)rng_next(&stream);
     for (uint32_t i = 0; i < count; i++)
-        labels[i] = (int32_t)(i % (uint32_t)sizes->classes);
+        labels[i] = (int32_t)rng_below(&stream, (uint32_t)sizes->classes);
     dataset_arrays arrays = {sizes->height, sizes->width, sizes->channels, sizes->classes,
                              .parts = {{count, pixels, labels}, {1, pixels, labels}}};
     return dataset_from_arrays(&arrays, &(dataset_options){0}, error);
