@@ -1,6 +1,7 @@
 core_sources += files(
   'arg_max.c',
   'binary.c',
+  'compute.c',
   'concat.c',
   'convert.c',
   'int8/arithmetic.c',

@@ -2,6 +2,7 @@
  * lie, and the backward pass updates a strip of them while its gradient is in cache. */
 #include "ops/layers/layer.h"
 #include "ops/layers/matmul.h"
+#include "ops/operands.h"
 
 #include <string.h>
 
@@ -25,20 +26,7 @@ typedef struct dense_state {
 
 static bool infer(const op_site *site, tensor *output, cnn_error *error)
 {
-    const shape *x = &site->inputs[0]->shape, *weights = &site->inputs[1]->shape;
-    if (!layer_require_float(site, output, error))
-        return false;
-    if (x->rank < 1 || weights->rank != 2 || !shape_elements(weights) ||
-        x->dims[x->rank - 1] != weights->dims[0])
-        return FAIL(error, CNN_ERROR_INVALID, "the weights %s do not suit the input %s",
-                    shape_format(weights).text, shape_format(x).text);
-    if (site->input_count > 2 &&
-        shape_elements(&site->inputs[2]->shape) != (size_t)weights->dims[1])
-        return FAIL(error, CNN_ERROR_INVALID, "the bias %s does not suit the weights %s",
-                    shape_format(&site->inputs[2]->shape).text, shape_format(weights).text);
-    output->shape = *x;
-    output->shape.dims[x->rank - 1] = weights->dims[1];
-    return true;
+    return layer_require_float(site, output, error) && output_dense_shape(site, output, error);
 }
 
 static unsigned fusions(const op_site *site)

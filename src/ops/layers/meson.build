@@ -15,5 +15,4 @@ core_sources += files(
   'standardise.c',
   'winograd_cost.c',
   'winograd_filter.c',
-  '../compute.c',
 )
