@@ -68,8 +68,8 @@ INLINE size_t smaller(size_t a, size_t b)
 /* The address need not lie within the array. */
 INLINE void prefetch(const float *array, size_t index)
 {
-    __builtin_prefetch((const void *)((uintptr_t)array +
-                                      index * sizeof *array)); // NOLINT(performance-no-int-to-ptr)
+    uintptr_t address = (uintptr_t)array + index * sizeof *array;
+    __builtin_prefetch((const void *)address); /* NOLINT(performance-no-int-to-ptr) */
 }
 
 INLINE vec vec_zero(void)

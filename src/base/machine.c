@@ -80,6 +80,28 @@ int machine_cores(void)
     return (int)fmax(ceil(cores), 1);
 }
 
+static bool read_cache_fact(int index, const char *name, char value[LINE_SIZE])
+{
+    char path[LINE_SIZE];
+    snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu0/cache/index%d/%s", index, name);
+    return read_value(path, "", value);
+}
+
+size_t machine_cache_bytes(void)
+{
+    char level[LINE_SIZE], size[LINE_SIZE], mask[LINE_SIZE];
+    for (int index = 0; read_cache_fact(index, "level", level); index++) {
+        if (strcmp(level, "2") != 0 || !read_cache_fact(index, "size", size) ||
+            !read_cache_fact(index, "shared_cpu_map", mask))
+            continue;
+        size_t sharers = 0;
+        for (const char *digit = mask; *digit; digit++)
+            sharers += (size_t)__builtin_popcountl(strtoul((char[]){*digit, 0}, NULL, 16));
+        return (size_t)strtoul(size, NULL, 10) * 1024 / MAX(sharers, 1); /* "512K" */
+    }
+    return 0;
+}
+
 uint64_t machine_available_memory(void)
 {
     double limit = fmin(cgroup_limit("0::", "", "memory.max", NULL),

@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 
+#include <stddef.h>
+
 typedef enum conv_choice {
     CONV_AUTO, /* by the cost model */
     CONV_IM2COL,
@@ -16,7 +18,11 @@ typedef struct compute {
     const char *backend; /* the name of the one in use, never "auto" */
     int threads;
     conv_choice convolution;
+    size_t cache_bytes; /* a core's share of the second level; 0 if unknown */
 } compute;
+
+/* The size that blocks of work are cut to. */
+size_t compute_cache_floats(const compute *target);
 
 /* `backend` is a value of --backend and `convolution` one of --conv (auto, im2col, winograd,
  * direct); NULL means "auto". `threads` goes through pool_default_threads. */

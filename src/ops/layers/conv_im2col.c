@@ -6,7 +6,7 @@
 #include <string.h>
 
 enum {
-    BLOCK_FLOATS = 40000,
+
     FEWEST_PIXELS = 48,
     MOST_PIXELS = 192,
     SMALL_FILTER_FLOATS = 16384
@@ -72,7 +72,8 @@ static void pack_filter(pack_job job, pool *workers)
 static void divide_work(const op_site *site, im2col_state *state)
 {
     size_t threads = (size_t)site->compute.threads, tile = site->compute.kernels->tile_rows;
-    size_t block = MIN(MAX(BLOCK_FLOATS / state->depth, FEWEST_PIXELS), MOST_PIXELS);
+    size_t room = compute_cache_floats(&site->compute) * 3 / 10;
+    size_t block = MIN(MAX(room / state->depth, FEWEST_PIXELS), MOST_PIXELS);
     state->block = round_up(MIN(block, MAX(state->pixels, 1)), tile);
     state->blocks = divide_up(state->pixels, state->block);
     /* With few pixels, threads share out the filter rather than each read all of it. */

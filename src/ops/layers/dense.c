@@ -8,7 +8,8 @@
 
 enum {
     MOST_GEMV_ROWS = 2,
-    BLOCK_FLOATS = 32768, /* of weights that are packed at once */
+    SMALL_PRODUCT = 32768, /* multiply-adds that are not worth dividing */
+    MOST_BLOCK_DEPTH = 256,
     BLOCK_COLUMNS = 512,
     STRIP_FLOATS = 6144, /* of gradient that is made and applied at once */
     CHUNK_TILES = 2,
@@ -40,12 +41,12 @@ static void plan_forward(const op_site *site, dense_state *state, size_t *used)
     const kernel_table *kernels = site->compute.kernels;
     size_t threads = (size_t)site->compute.threads;
     bool vector = state->rows <= MOST_GEMV_ROWS;
-    bool small = (uint64_t)state->rows * state->in * state->out < BLOCK_FLOATS;
+    bool small = (uint64_t)state->rows * state->in * state->out < SMALL_PRODUCT;
     state->column_blocks = vector ? 1 : divide_up(state->out, BLOCK_COLUMNS);
     state->block_columns = round_up(divide_up(state->out, state->column_blocks), LINE_FLOATS);
-    state->block_depth = kernels->panel
-                             ? MIN(BLOCK_FLOATS / MIN(state->block_columns, BLOCK_COLUMNS), 256)
-                             : state->in;
+    size_t packed_floats = compute_cache_floats(&site->compute) / 4;
+    size_t packed_depth = packed_floats / MIN(state->block_columns, BLOCK_COLUMNS);
+    state->block_depth = kernels->panel ? MIN(packed_depth, MOST_BLOCK_DEPTH) : state->in;
     /* The depth is divided first, so that a thread reads the rows that it updates. */
     size_t deepest = small ? 1 : divide_up(state->in, MAX(2 * state->rows, LINE_FLOATS));
     state->depth_parts = MIN(threads, deepest);

@@ -3,7 +3,7 @@
 #include "ops/layers/winograd.h"
 
 /* To transform one vector at one position, when its block fits the core's cache and when not. */
-static const double TRANSFORM_CYCLES = 2.6, SPILLED_TRANSFORM_CYCLES = 3.4, CACHE_FLOATS = 110e3;
+static const double TRANSFORM_CYCLES = 2.6, SPILLED_TRANSFORM_CYCLES = 3.4;
 /* To move one float of a transformed filter, from the last cache or from beyond it. */
 static const double FILTER_CYCLES = 0.3, LARGE_FILTER_CYCLES = 0.6, LARGE_FILTER_FLOATS = 2e6;
 /* The share of that which the products do not hide when a later block reads the filter again. */
@@ -50,7 +50,7 @@ static double pass_cycles(const op_site *site, const winograd_plan *plan, bool b
     double vectors =
         (double)divide_up(from, kernels->lanes) + products * (double)divide_up(to, kernels->lanes);
     bool spills = (double)MIN(share, plan->block) * (double)plan->positions * (double)(from + to) >
-                  CACHE_FLOATS;
+                  0.85 * (double)compute_cache_floats(&site->compute);
     double transforms = tiles * vectors * (spills ? SPILLED_TRANSFORM_CYCLES : TRANSFORM_CYCLES);
 
     double moves = products * (1 + REREAD_SHARE * (block_count - 1));

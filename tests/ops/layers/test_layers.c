@@ -27,6 +27,7 @@ static rig_request random_request(op_kind kind, int trial)
     request.training = pick(0, 2);
     request.needs_input_gradient = request.training;
     request.compute = (compute){.kernels = test_backend((size_t)trial), .threads = pick(1, 5)};
+    request.compute.cache_bytes = (size_t)pick(0, 8) << 17;
     return request;
 }
 
