@@ -294,5 +294,10 @@ def test_keras_applications(cnn, tmp_path, name):
     x = np.abs(sample((2, 32, 32, 3), 1)) * 255
     expected = run_litert(path.read_bytes(), x)
     assert np.abs(expected[0] - expected[1]).max() > 1e-3
-    assert_close(run_cnn(cnn, path, x), expected)
-    assert_close(run_litert(export(cnn, path), x), expected)
+    # A deep random net magnifies rounding: on ResNet50 LiteRT's own two sets of kernels differ by
+    # more than 1e-4.
+    spread = np.abs(run_litert(path.read_bytes(), x, plain=True) - expected).max()
+    tolerance = max(1e-4, 3 * spread / max(np.abs(expected).max(), 1))
+    assert tolerance < 1e-3
+    assert_close(run_cnn(cnn, path, x), expected, tolerance)
+    assert_close(run_litert(export(cnn, path), x), expected, tolerance)
