@@ -206,6 +206,13 @@ def test_scores_are_the_first_output(cnn, tmp_path, ending):
     assert_close(actual, run_graph(graph_def, "Softmax:0", {"x:0": X}))
 
 
+def test_first_row_of_a_softmax_stays_an_output(cnn, tmp_path):
+    graph_def = build_graph(lambda x: small_net(x)[0], SHAPE)
+    cnn("export", save_graph(graph_def, tmp_path / "model.pb"), "--out", tmp_path / "model.cnn")
+    actual = run_program(cnn, tmp_path, tmp_path / "model.cnn", X, "--output", "y")
+    assert_close(actual, run_graph(graph_def, "y:0", {"x:0": X}))
+
+
 def test_all_missing_ops_are_named_once(cnn, tmp_path):
     graph_def = build_graph(lambda x: tf.cumsum(tf.sin(tf.sin(x)) + tf.math.lgamma(x)), SHAPE)
     message = refusal(cnn, tmp_path, save_graph(graph_def, tmp_path / "model.pb"))

@@ -135,7 +135,7 @@ def test_op_matches_in_both_directions(cnn, tmp_path, name):
 
 
 def test_channels_first(cnn, tmp_path):
-    """TensorFlow's CPU kernels refuse this layout, so the same net runs there with channels last."""
+    """TensorFlow's CPU kernels refuse this layout, so there it runs with channels last."""
 
     def net(x, layout):
         x = tf.nn.conv2d(x, FILTER[..., :4], [2, 1], "SAME", layout)

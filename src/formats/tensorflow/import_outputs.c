@@ -70,27 +70,37 @@ static bool keeps_meaning(const imported_node *item)
 }
 
 /* A widely copied script for freezing Keras models adds softmax[0], softmax[1] and so on, meaning
- * them as the model's outputs. They are rows of the batch, so the softmax counts instead. */
+ * them as the model's outputs. They are rows of the batch, so the softmax comes first, and only the
+ * row that every batch has is kept. */
 static bool is_row_of_softmax(const importer *reader, const imported_node *item)
 {
-    return op_is(item->node, "StridedSlice") && item->input_count > 0 &&
+    return op_is(item->node, "StridedSlice") && item->input_count > 1 &&
            integer_attribute(item, "shrink_axis_mask", 0) == 1 &&
            op_is(producer_of(reader, item->inputs[0])->node, "Softmax");
 }
 
-static bool picks_classes(const listing_node *item)
+static bool is_later_row_of_softmax(const importer *reader, const imported_node *item)
 {
-    return OP_AMONG(item, "ArgMax", "TopK", "TopKV2");
+    if (!is_row_of_softmax(reader, item))
+        return false;
+    const listing_value *begin = reader->list->tensors[item->inputs[1]].value;
+    return begin && listing_value_integer(begin, 0) > 0;
+}
+
+static bool picks_from_scores(const importer *reader, const imported_node *item)
+{
+    return OP_AMONG(item->node, "ArgMax", "TopK", "TopKV2") || is_row_of_softmax(reader, item);
 }
 
 /* Labels are the sources that reach no layer. Returns whether the graph has any use for them. */
 static bool trace_back(const importer *reader, candidate *all)
 {
-    bool trains = false;
+    bool trains = false, has_layer = false;
     for (int i = reader->list->node_count - 1; i >= 0; i--) {
         const imported_node *item = &reader->nodes[reader->order[i]];
         trains |= is_training_op(item->node) || op_is(item->node, "Equal");
         bool reaches = starts_layer(item->node);
+        has_layer |= reaches;
         for (int port = 0; port < item->node->output_count; port++)
             reaches |= all[item->node->outputs[port]].reaches_layer;
         for (int k = 0; reaches && !is_gradient(item->node) && k < item->input_count; k++)
@@ -99,7 +109,7 @@ static bool trace_back(const importer *reader, candidate *all)
             if (item->node->inputs[k].tensor != NO_TENSOR)
                 all[item->node->inputs[k].tensor].read = true;
     }
-    return trains;
+    return trains && has_layer;
 }
 
 /* All that `port` of a node takes over from the node's inputs. */
@@ -126,14 +136,14 @@ static void describe_result(const importer *reader, const imported_node *item, c
         result->meaning = MEANING_SOFTMAX;
     else if (op_is(item->node, "Sigmoid"))
         result->meaning = MEANING_SIGMOID;
-    else if (picks_classes(item->node))
+    else if (picks_from_scores(reader, item))
         result->meaning = MEANING_CLASS;
     result->is_layer = starts_layer(item->node) || OP_AMONG(item->node, "Sigmoid", "ArgMax") ||
                        (result->is_layer && continues_layer(item->node));
     if (is_training_op(item->node) || item->dead)
         result->flow = FLOW_TRAINING;
     else if (OP_AMONG(item->node, "Shape", "ShapeN", "Size", "Rank") ||
-             is_row_of_softmax(reader, item))
+             is_later_row_of_softmax(reader, item))
         result->flow = FLOW_CONSTANT;
     /* What follows a dangling input must stay a candidate, so that the fault is reported. */
     else if (item->input_count == 0 && item->node->input_count > 0)
@@ -195,7 +205,7 @@ static int add_scores(const importer *reader, const candidate *all, candidate *e
     const imported_node *item = producer_of(reader, ends[0].tensor);
     while (keeps_meaning(item) && item->input_count > 0)
         item = producer_of(reader, item->inputs[0]);
-    if (!picks_classes(item->node) || item->input_count == 0)
+    if (!picks_from_scores(reader, item) || item->input_count == 0)
         return count;
     memmove(ends + 1, ends, (size_t)count * sizeof *ends);
     ends[0] = all[item->inputs[0]];
