@@ -1,11 +1,16 @@
-/* Filters over pictures of one channel, each in time proportional to the area. */
+/* Filters over pictures of one channel. */
 #include "image/digit/stages.h"
 
+#include "base/bytes.h"
 #include "base/memory.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum {
+    BLOCK = 16 /* a fixed count, which compilers vectorise at -O2 */
+};
 
 /* A row or a column. */
 typedef struct line {
@@ -50,50 +55,70 @@ void plane_smooth(const image *plane)
     }
 }
 
-/* Each pixel becomes the lightest within `radius` along the line. `queue` holds the positions that
- * may yet be the lightest, in falling order of value. */
-static void dilate_line(line run, int radius, uint8_t *values, int *queue)
+/* Each of `count` pixels becomes the lightest, or darkest, of `window` that start with it and lie
+ * `stride` apart. The span covered doubles with each pass. BLOCK spare bytes must follow. */
+static void spread_extreme(uint8_t *pixels, size_t count, size_t stride, size_t window,
+                           bool lightest)
 {
-    int head = 0, tail = 0;
-    for (int i = 0; i < run.count + radius; i++) {
-        if (i < run.count) {
-            values[i] = run.pixels[i * run.stride];
-            while (tail > head && values[queue[tail - 1]] <= values[i])
-                tail--;
-            queue[tail++] = i;
+    for (size_t covered = 1; covered < window; covered += MIN(covered, window - covered)) {
+        size_t ahead = MIN(covered, window - covered) * stride;
+        for (size_t at = 0; at + ahead < count; at += BLOCK) {
+            uint8_t here[BLOCK], there[BLOCK];
+            memcpy(here, pixels + at, BLOCK);
+            memcpy(there, pixels + at + ahead, BLOCK);
+            if (lightest)
+                for (size_t i = 0; i < BLOCK; i++)
+                    pixels[at + i] = MAX(here[i], there[i]);
+            else
+                for (size_t i = 0; i < BLOCK; i++)
+                    pixels[at + i] = MIN(here[i], there[i]);
         }
-        head += queue[head] < i - 2 * radius;
-        if (i >= radius)
-            run.pixels[(i - radius) * run.stride] = values[queue[head]];
     }
 }
 
+/* Copies `plane` into the middle of `wide`, which is black, and continues its edges if asked. */
+static void pad(const image *plane, int margin, bool extend, const image *wide)
+{
+    for (int y = extend ? -margin : 0; y < plane->height + (extend ? margin : 0); y++) {
+        const uint8_t *from = image_at(plane, MIN(MAX(y, 0), plane->height - 1), 0);
+        uint8_t *to = image_at(wide, margin + y, 0);
+        memset(to, extend ? from[0] : 0, (size_t)margin);
+        memcpy(to + margin, from, (size_t)plane->width);
+        memset(to + margin + plane->width, extend ? from[plane->width - 1] : 0, (size_t)margin);
+    }
+}
+
+/* Makes everything white that is not within `inner`. */
+static void whiten_around(const image *plane, box inner)
+{
+    for (int y = 0; y < plane->height; y++) {
+        bool inside = y >= inner.top && y < inner.bottom;
+        memset(image_at(plane, y, 0), UINT8_MAX, (size_t)(inside ? inner.left : inner.right));
+        memset(image_at(plane, y, inner.right), UINT8_MAX, (size_t)(plane->width - inner.right));
+    }
+}
+
+/* Dilating and eroding each move the picture up and left by `radius`, out of its margin. */
 bool plane_close(const image *plane, int radius, bool extend, cnn_error *error)
 {
-    int margin = extend ? radius : 0;
-    image wide;
-    if (!image_new(&wide, plane->height + 2 * margin, plane->width + 2 * margin, 1, error))
+    image wide = {plane->height + 4 * radius, plane->width + 4 * radius, 1, NULL};
+    size_t area = image_area(&wide), stride = (size_t)wide.width, window = 2 * (size_t)radius + 1;
+    wide.pixels = memory_new(area + BLOCK, 1, error);
+    if (!wide.pixels)
         return false;
-    uint8_t *values = memory_new((size_t)longer_side(&wide), 1, error);
-    int *queue = memory_new((size_t)longer_side(&wide), sizeof *queue, error);
-    bool ok = values && queue;
-    for (int y = 0; y < wide.height; y++) {
-        const uint8_t *row = image_at(plane, MIN(MAX(y - margin, 0), plane->height - 1), 0);
-        for (int x = 0; x < wide.width; x++)
-            *image_at(&wide, y, x) = row[MIN(MAX(x - margin, 0), plane->width - 1)];
-    }
-    /* The second pass dilates the negative, which erodes. */
-    for (int pass = 0; ok && pass < 2; pass++) {
-        for (int index = 0; index < wide.height + wide.width; index++)
-            dilate_line(line_of(&wide, index), radius, values, queue);
-        plane_invert(&wide);
-    }
+    pad(plane, 2 * radius, extend, &wide);
+    spread_extreme(wide.pixels, area, stride, window, true);
+    area -= (window - 1) * stride;
+    spread_extreme(wide.pixels, area, 1, window, true);
+    if (!extend)
+        whiten_around(&wide, (box){radius, radius, radius + plane->height, radius + plane->width});
+    spread_extreme(wide.pixels, area, stride, window, false);
+    area -= (window - 1) * stride;
+    spread_extreme(wide.pixels, area, 1, window, false);
     for (int y = 0; y < plane->height; y++)
-        memcpy(image_at(plane, y, 0), image_at(&wide, y + margin, margin), (size_t)plane->width);
-    free(values);
-    free(queue);
+        memcpy(image_at(plane, y, 0), image_at(&wide, y, 0), (size_t)plane->width);
     image_free(&wide);
-    return ok;
+    return true;
 }
 
 /* One sweep of a chamfer distance transform: forward for a `step` of 1, backward for -1. */
@@ -139,6 +164,14 @@ int histogram_rank(const size_t histogram[256], size_t rank)
 void plane_histogram(const image *plane, size_t histogram[256])
 {
     memset(histogram, 0, 256 * sizeof *histogram);
-    for (size_t i = 0; i < image_area(plane); i++)
-        histogram[plane->pixels[i]]++;
+    /* Most of a plane of ink is zero, which is counted eight pixels at a time. */
+    size_t area = image_area(plane), zeros = 0;
+    for (size_t at = 0; at < area; at += 8) {
+        if (at + 8 <= area && !load_u64(plane->pixels + at))
+            zeros += 8;
+        else
+            for (size_t i = at; i < MIN(at + 8, area); i++)
+                histogram[plane->pixels[i]]++;
+    }
+    histogram[0] += zeros;
 }

@@ -27,14 +27,20 @@ static int local_median(const image *coarse, int y, int x)
         REACH = COARSE_SIDE / 4,
         STEP = REACH / 4
     };
-    size_t histogram[256] = {0}, count = 0;
-    for (int v = y - REACH; v <= y + REACH; v += STEP)
-        for (int u = x - REACH; u <= x + REACH; u += STEP)
-            if (v >= 0 && v < coarse->height && u >= 0 && u < coarse->width) {
-                histogram[*image_at(coarse, v, u)]++;
-                count++;
-            }
-    return histogram_rank(histogram, count / 2);
+    uint8_t histogram[256] = {0};
+    int count = 0, level = UINT8_MAX;
+    int top = y >= REACH ? y - REACH : y % STEP, bottom = MIN(y + REACH + 1, coarse->height);
+    int left = x >= REACH ? x - REACH : x % STEP, right = MIN(x + REACH + 1, coarse->width);
+    for (int v = top; v < bottom; v += STEP) {
+        const uint8_t *row = image_at(coarse, v, 0);
+        for (int u = left; u < right; u += STEP, count++) {
+            histogram[row[u]]++;
+            level = MIN(level, row[u]);
+        }
+    }
+    for (int below = histogram[level]; below <= count / 2 && level < UINT8_MAX;)
+        below += histogram[++level];
+    return level;
 }
 
 /* How much thin dark detail there is. The gaps between light strokes are thin and dark as well,

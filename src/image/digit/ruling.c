@@ -68,10 +68,12 @@ static crossing cross(const view *sheet, const rule *line, int along)
 /* The samples without ink; too many if either end has none. */
 static int count_misses(const view *sheet, const rule *line)
 {
+    if (ink_near(sheet, line, (sheet->length - 1) / (SAMPLES - 1)) < 0)
+        return MAX_MISSES + 1;
     int misses = 0;
     for (int i = 0; i < SAMPLES && misses <= MAX_MISSES; i++)
         if (ink_near(sheet, line, (sheet->length - 1) * i / (SAMPLES - 1)) < 0)
-            misses += i == 1 || i == SAMPLES - 2 ? MAX_MISSES + 1 : 1;
+            misses += i == SAMPLES - 2 ? MAX_MISSES + 1 : 1;
     return misses;
 }
 
@@ -103,11 +105,22 @@ static void measure(const view *sheet, rule *line)
     line->strength = histogram_rank(strengths, (size_t)sheet->length / 2);
 }
 
+/* Whether there is any ink where count_misses() looks first. */
+static bool reaches_edge(const view *sheet)
+{
+    for (int across = 0; across < sheet->breadth; across++)
+        if (ink_at(sheet, (sheet->length - 1) / (SAMPLES - 1), across))
+            return true;
+    return false;
+}
+
 /* A line fits at several neighbouring offsets, of which the best is taken. */
 static int find_rules(const view *sheet, rule *lines)
 {
     int count = 0, fewest = MAX_MISSES + 1;
     rule best = {0};
+    if (!reaches_edge(sheet))
+        return 0;
     for (int offset = 0; offset <= sheet->breadth + WOBBLE && count < MAX_LINES; offset++) {
         rule line = {offset};
         int misses = fit_slope(sheet, &line);

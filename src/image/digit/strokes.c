@@ -156,8 +156,7 @@ static patch choose_figure(const image *ink, const patches *found)
     best->kept = true;
     patch figure = *best;
     for (int round = 0; round < JOINING_ROUNDS; round++) {
-        for (size_t i = 0; i < found->count; i++) {
-            patch *part = &found->items[i];
+        for (patch *part = found->items; part < found->items + found->count; part++) {
             if (part->kept || encloses(part, best) || !belongs(ink, &figure, part))
                 continue;
             part->kept = true;
@@ -199,7 +198,8 @@ bool strokes_select(const image *ink, box *bounds, cnn_error *error)
                      .pending = memory_new(image_area(ink), sizeof(uint32_t), error)};
     bool ok = found.owners && found.pending && find_patches(ink, &found, error);
     *bounds = (box){0};
-    if (ok && box_side(choose_figure(ink, &found).bounds) * SMALLEST_FIGURE >= longer_side(ink))
+    if (ok && found.items &&
+        box_side(choose_figure(ink, &found).bounds) * SMALLEST_FIGURE >= longer_side(ink))
         *bounds = erase_others(ink, &found);
     free(found.items);
     free(found.owners);
