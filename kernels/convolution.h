@@ -32,10 +32,10 @@ typedef struct conv_result {
     float *values;         /* NULL in a backward pass that has no clamp to go through */
     uint8_t *choices;      /* may be NULL in the forward pass */
     const float *gradient; /* of `values`, in the backward pass */
+    float *bias_gradient;  /* which the backward pass adds to; may be NULL */
 } conv_result;
 
-/* F(outputs x outputs, taps x taps), on the first span - 1 of the points 0, 1, -1, 2, -2, 1/2,
- * -1/2 and then infinity, where span = outputs + taps - 1 is 4, 6 or 8. */
+/* F(outputs x outputs, taps x taps), whose span, outputs + taps - 1, is 4, 6 or 8. */
 typedef struct winograd_form {
     int outputs, taps;
 } winograd_form;
@@ -47,6 +47,14 @@ enum {
 static inline int winograd_span(winograd_form form)
 {
     return form.outputs + form.taps - 1;
+}
+
+/* A span's points are 0, then plus and minus each of these, then infinity. For a span of 6, the
+ * usual 1 and 2 would more than double the rounding error. */
+static inline float winograd_point(int side, int pair)
+{
+    static const float points[3][3] = {{1}, {0.75F, 1.5F}, {1, 2, 0.5F}};
+    return points[side / 2 - 2][pair];
 }
 
 /* A run of tiles, numbered row by row through the batch, and a range of their channels. */
@@ -80,7 +88,7 @@ typedef struct winograd_kernels {
     void (*input)(const winograd_tiles *tiles, const winograd_image *image, const float *x);
     void (*filter)(const winograd_filters *filters, const float *filter);
     void (*output)(const winograd_tiles *tiles, const conv_result *result);
-    /* Goes back through the pool or the clamp on the way. */
+    /* Goes back through the pool or the clamp, and the bias, on the way. */
     void (*output_adjoint)(const winograd_tiles *tiles, const conv_result *result);
     void (*filter_adjoint)(const winograd_filters *filters, float *filter_gradient);
     /* Tiles overlap. The first to reach a pixel sets it and later ones add to it, so an image's

@@ -124,7 +124,7 @@ typedef struct kernel_table {
     /* Adds to the filter's gradient, laid out as [out][filter row][direct_run_room()], and to the
      * bias's. Reads only the gradient and the choices of a pooled `result`. */
     void (*direct_pooled_gradient)(const direct_band *band, const conv_result *result,
-                                   float *filter_gradient, float *bias_gradient);
+                                   float *filter_gradient);
     void (*depthwise)(const depthwise_row *row);
 
     /* Does nothing but independent multiply-adds, and returns their FLOPs, to measure the peak. */

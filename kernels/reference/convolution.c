@@ -67,14 +67,15 @@ static void direct(const direct_band *band, const conv_result *result)
 }
 
 static void direct_pooled_gradient(const direct_band *band, const conv_result *result,
-                                   float *filter_gradient, float *bias_gradient)
+                                   float *filter_gradient)
 {
     for (size_t row = 0; row < result->height; row++) {
         for (size_t column = 0; column < result->width; column++) {
             const float *x = band->x + row * band->step_down + column * band->step_along;
             for (size_t c = 0; c < result->channels; c++) {
                 float g = reference_sum_gradient(result, 0, row, column, c);
-                bias_gradient[c] += g;
+                if (result->bias_gradient)
+                    result->bias_gradient[c] += g;
                 for (size_t i = 0; i < band->filter_rows; i++)
                     for (size_t j = 0; j < band->run; j++)
                         filter_gradient[(c * band->filter_rows + i) * direct_run_room(band) + j] +=

@@ -9,7 +9,12 @@ enum {
     SIDE = WINOGRAD_MAX_SPAN
 };
 
-static const double points[SIDE - 1] = {0, 1, -1, 2, -2, 0.5, -0.5};
+static double point(size_t span, size_t position)
+{
+    if (position == 0)
+        return 0;
+    return winograd_point((int)span, (int)(position - 1) / 2) * (position % 2 ? 1.0 : -1.0);
+}
 
 /* Takes `cells` values to `span` positions. */
 typedef struct transform {
@@ -30,7 +35,7 @@ static transform input_transform(winograd_form form)
         product[0] = 1;
         for (size_t other = 0; other + 1 < span; other++)
             for (size_t k = span; other != j && k-- > 0;)
-                product[k] = (k ? product[k - 1] : 0) - points[other] * product[k];
+                product[k] = (k ? product[k - 1] : 0) - point(span, other) * product[k];
     }
     return result;
 }
@@ -42,8 +47,8 @@ static transform powers(winograd_form form, bool of_filter)
     for (size_t j = 0; j + 1 < result.span; j++) {
         double power = 1;
         for (size_t other = 0; of_filter && other + 1 < result.span; other++)
-            power /= other == j ? 1 : points[j] - points[other];
-        for (size_t k = 0; k < result.cells; k++, power *= points[j])
+            power /= other == j ? 1 : point(result.span, j) - point(result.span, other);
+        for (size_t k = 0; k < result.cells; k++, power *= point(result.span, j))
             result.entries[j][k] = power;
     }
     result.entries[result.span - 1][result.cells - 1] = 1;
@@ -111,7 +116,7 @@ static void input(const winograd_tiles *tiles, const winograd_image *image, cons
     transform t = input_transform(tiles->form);
     place at;
     for (size_t index = 0, offset; locate(tiles, index, &at); index++) {
-        square cells;
+        square cells = {0};
         for (size_t i = 0; i < t.cells; i++)
             for (size_t j = 0; j < t.cells; j++)
                 cells.at[i][j] = find_input(image, &at, i, j, &offset) ? x[offset] : 0;
@@ -157,11 +162,14 @@ static void output_adjoint(const winograd_tiles *tiles, const conv_result *resul
     transform t = powers(tiles->form, false);
     place at;
     for (size_t index = 0; locate(tiles, index, &at); index++) {
-        square cells;
+        square cells = {0};
         for (size_t i = 0; i < t.cells; i++)
             for (size_t j = 0; j < t.cells; j++)
                 cells.at[i][j] =
                     reference_sum_gradient(result, at.image, at.row + i, at.column + j, at.channel);
+        for (size_t i = 0; result->bias_gradient && i < t.cells; i++)
+            for (size_t j = 0; j < t.cells; j++)
+                result->bias_gradient[at.channel] += cells.at[i][j];
         apply(&t, &cells, at.values, tiles->position_stride);
     }
 }
@@ -171,10 +179,11 @@ static void filter(const winograd_filters *filters, const float *taps)
     transform t = powers(filters->form, true);
     for (size_t row = 0; row < filters->rows; row++) {
         for (size_t column = 0; column < filters->columns; column++) {
-            square cells;
-            for (size_t tap = 0; tap < t.cells * t.cells; tap++)
-                cells.at[tap / t.cells][tap % t.cells] =
-                    taps[tap * filters->tap_stride + row * filters->filter_row + column];
+            square cells = {0};
+            for (size_t i = 0; i < t.cells; i++)
+                for (size_t j = 0; j < t.cells; j++)
+                    cells.at[i][j] = taps[(i * t.cells + j) * filters->tap_stride +
+                                          row * filters->filter_row + column];
             apply(&t, &cells, filters->values + row * filters->value_row + column,
                   filters->position_stride);
         }
@@ -188,9 +197,10 @@ static void filter_adjoint(const winograd_filters *filters, float *gradient)
         for (size_t column = 0; column < filters->columns; column++) {
             square cells = apply_adjoint(&t, filters->values + row * filters->value_row + column,
                                          filters->position_stride);
-            for (size_t tap = 0; tap < t.cells * t.cells; tap++)
-                gradient[tap * filters->tap_stride + row * filters->filter_row + column] =
-                    cells.at[tap / t.cells][tap % t.cells];
+            for (size_t i = 0; i < t.cells; i++)
+                for (size_t j = 0; j < t.cells; j++)
+                    gradient[(i * t.cells + j) * filters->tap_stride + row * filters->filter_row +
+                             column] = cells.at[i][j];
         }
     }
 }

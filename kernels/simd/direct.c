@@ -68,7 +68,7 @@ static void direct(const direct_band *band, const conv_result *result)
  * channel. So here the vector runs along a filter row of one channel: each pooled gradient meets
  * just the patch that won. `count` such vectors, numbered from `first`, are summed at once. */
 INLINE void gather_patches(const direct_band *band, const conv_result *result, size_t first,
-                           size_t count, float *filter_gradient, float *bias_gradient)
+                           size_t count, float *filter_gradient)
 {
     const size_t in_run = (band->run + LANES - 1) / LANES, room = direct_run_room(band);
     const size_t channels = result->channels;
@@ -103,25 +103,25 @@ INLINE void gather_patches(const direct_band *band, const conv_result *result, s
         UNROLL
         for (size_t i = 0; i < count; i++)
             vec_add_to(filter_gradient + c * band->filter_rows * room + targets[i], sums[i], LANES);
-        if (first == 0)
-            vec_add_to(bias_gradient + c, total, 1);
+        if (first == 0 && result->bias_gradient)
+            vec_add_to(result->bias_gradient + c, total, 1);
     }
 }
 
 static void direct_pooled_gradient(const direct_band *shared_band, const conv_result *shared_result,
-                                   float *filter_gradient, float *bias_gradient)
+                                   float *filter_gradient)
 {
     const direct_band band = *shared_band;
     const conv_result result = *shared_result;
     size_t vectors = band.filter_rows * ((band.run + LANES - 1) / LANES), done = 0;
     for (; done + 6 <= vectors; done += 6)
-        gather_patches(&band, &result, done, 6, filter_gradient, bias_gradient);
+        gather_patches(&band, &result, done, 6, filter_gradient);
     for (; done + 5 <= vectors; done += 5)
-        gather_patches(&band, &result, done, 5, filter_gradient, bias_gradient);
+        gather_patches(&band, &result, done, 5, filter_gradient);
     for (; done + 3 <= vectors; done += 3)
-        gather_patches(&band, &result, done, 3, filter_gradient, bias_gradient);
+        gather_patches(&band, &result, done, 3, filter_gradient);
     for (; done < vectors; done++)
-        gather_patches(&band, &result, done, 1, filter_gradient, bias_gradient);
+        gather_patches(&band, &result, done, 1, filter_gradient);
 }
 
 void SIMD_NAME(fill_direct)(kernel_table *table)

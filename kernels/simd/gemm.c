@@ -21,11 +21,12 @@ INLINE size_t lanes_of(const gemm_panel *panel, tile_shape tile, int vector)
     return tile.partial && vector == tile.vectors - 1 ? panel->last_lanes % LANES : LANES;
 }
 
-#define EACH_SUM(tile, i, j)                                                                       \
+/* Loops over the sums of a tile, as row i and vector j. */
+#define EACH_SUM(tile)                                                                             \
     UNROLL                                                                                         \
-    for (int i = 0; (i) < (tile).rows; (i)++)                                                      \
+    for (int i = 0; i < (tile).rows; i++)                                                          \
         UNROLL                                                                                     \
-    for (int j = 0; (j) < (tile).vectors; (j)++)
+    for (int j = 0; j < (tile).vectors; j++)
 
 /* Hides where a pointer came from. Otherwise the compiler keeps one for every row of every array,
  * on the stack, and updates them all for each tile. */
@@ -72,7 +73,7 @@ INLINE void multiply_step(const gemm_panel *panel, tile_shape tile, const float 
     UNROLL
     for (int j = 0; j < tile.vectors; j++)
         columns[j] = vec_get(*b + (size_t)j * LANES, lanes_of(panel, tile, j));
-    EACH_SUM (tile, i, j)
+    EACH_SUM (tile)
         sums[i][j] =
             vec_fma(vec_splat(a[i / 3][(size_t)(i % 3) * block->a_row]), columns[j], sums[i][j]);
     *b += block->b_depth;
@@ -99,7 +100,7 @@ INLINE void multiply_tile(const gemm_panel *panel, size_t row, tile_shape tile)
         if (i % 3 == 0)
             a[i / 3] = block->a + (row + (size_t)i) * block->a_row;
     }
-    EACH_SUM (tile, i, j)
+    EACH_SUM (tile)
         sums[i][j] = vec_zero();
 
     size_t pairs = block->depth / 2;
@@ -121,7 +122,7 @@ INLINE void multiply_tile(const gemm_panel *panel, size_t row, tile_shape tile)
         add_tile(panel, tile, panel->residual + row * c_row, c_row, sums);
     if (block->clamp) {
         vec_limits clamp = vec_limits_of(*block->clamp);
-        EACH_SUM (tile, i, j)
+        EACH_SUM (tile)
             sums[i][j] = vec_clamp(sums[i][j], clamp);
     }
     UNROLL

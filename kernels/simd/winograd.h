@@ -11,19 +11,12 @@ enum {
     MAX_PAIRS = SIDE / 2 - 1
 };
 
-/* Positions 2 * pair + 1 and 2 * pair + 2 belong to plus and minus this. */
-INLINE float point(int pair)
-{
-    static const float points[MAX_PAIRS] = {1, 2, 0.5F};
-    return points[pair];
-}
-
-INLINE float point_power(int pair, int exponent)
+INLINE float point_power(int span, int pair, int exponent)
 {
     float power = 1;
     UNROLL
     for (int i = 0; i < SIDE; i++)
-        power *= i < exponent ? point(pair) : 1;
+        power *= i < exponent ? winograd_point(span, pair) : 1;
     return power;
 }
 
@@ -33,7 +26,7 @@ INLINE float coefficient(int span, int without, int k)
 {
     static const float table[3][MAX_PAIRS + 1][MAX_PAIRS + 1] = {
         {{1}, {0}, {0}, {-1, 1}},
-        {{-4, 1}, {-1, 1}, {0}, {4, -5, 1}},
+        {{-2.25F, 1}, {-0.5625F, 1}, {0}, {1.265625F, -2.8125F, 1}},
         {{1, -4.25F, 1}, {0.25F, -1.25F, 1}, {4, -5, 1}, {-1, 5.25F, -5.25F, 1}},
     };
     return table[span / 2 - 2][without][k];
@@ -48,9 +41,9 @@ INLINE void evaluate(int span, int count, const vec *in, vec *out)
         vec even = in[0], odd = in[1];
         UNROLL
         for (int k = 2; k < count; k++)
-            *(k % 2 ? &odd : &even) += vec_splat(point_power(pair, k - k % 2)) * in[k];
-        out[2 * pair + 1] = even + vec_splat(point(pair)) * odd;
-        out[2 * pair + 2] = even + vec_splat(-point(pair)) * odd;
+            *(k % 2 ? &odd : &even) += vec_splat(point_power(span, pair, k - k % 2)) * in[k];
+        out[2 * pair + 1] = even + vec_splat(winograd_point(span, pair)) * odd;
+        out[2 * pair + 2] = even + vec_splat(-winograd_point(span, pair)) * odd;
     }
     out[span - 1] = in[count - 1];
 }
@@ -62,7 +55,7 @@ INLINE void evaluate_adjoint(int span, int count, const vec *in, vec *out)
         vec even = in[2 * pair + 1] + in[2 * pair + 2], odd = in[2 * pair + 1] - in[2 * pair + 2];
         UNROLL
         for (int k = 0; k < count; k++) {
-            vec term = vec_splat(point_power(pair, k)) * (k % 2 ? odd : even);
+            vec term = vec_splat(point_power(span, pair, k)) * (k % 2 ? odd : even);
             out[k] = pair ? out[k] + term : term;
         }
     }

@@ -10,7 +10,7 @@ INLINE void normalise(int span, vec *values)
         float product = 0;
         UNROLL
         for (int k = 0; k < span / 2 - 1; k++)
-            product += 2 * coefficient(span, pair, k) * point_power(pair, 2 * k + 2);
+            product += 2 * coefficient(span, pair, k) * point_power(span, pair, 2 * k + 2);
         values[2 * pair + 1] *= vec_splat(1 / product);
         values[2 * pair + 2] *= vec_splat(1 / product);
     }

@@ -19,8 +19,8 @@ INLINE void transform(int span, const vec *in, vec *out)
             even += vec_splat(coefficient(span, pair, k)) * in[2 * k + 2];
             odd += vec_splat(coefficient(span, pair, k)) * in[2 * k + 1];
         }
-        out[2 * pair + 1] = even + vec_splat(point(pair)) * odd;
-        out[2 * pair + 2] = even + vec_splat(-point(pair)) * odd;
+        out[2 * pair + 1] = even + vec_splat(winograd_point(span, pair)) * odd;
+        out[2 * pair + 2] = even + vec_splat(-winograd_point(span, pair)) * odd;
     }
 }
 
@@ -38,7 +38,8 @@ INLINE void transform_adjoint(int span, const vec *in, vec *out)
         UNROLL
         for (int k = 0; k < pairs; k++) {
             out[2 * k + 2] += vec_splat(coefficient(span, pair, k)) * even;
-            out[2 * k + 1] += vec_splat(coefficient(span, pair, k) * point(pair)) * odd;
+            out[2 * k + 1] +=
+                vec_splat(coefficient(span, pair, k) * winograd_point(span, pair)) * odd;
         }
     }
 }

@@ -20,22 +20,21 @@ INLINE void finish_vector(winograd_form form, const conv_result *result, bool po
         UNROLL
         for (int i = 0; i < span; i++)
             in[i] = load_position(values + (size_t)(i * span) * tile.position_stride, tile.lanes);
-        /* The position of the point 1, in both directions, adds to every output equally. */
-        if (j == 1 && result->bias)
-            in[1] += vec_get(result->bias + tile.channel, tile.lanes);
         evaluate_adjoint(span, form.outputs, in, out[0]);
         UNROLL
         for (int i = 0; i < form.outputs; i++)
             down[i][j] = out[0][i];
     }
     vec_limits clamp = vec_limits_of(result->clamp);
+    vec bias = vec_get_or(result->bias, tile.channel, tile.lanes, 0);
     NO_UNROLL
     for (size_t i = 0; i < smaller((size_t)form.outputs, tile.corner.rows); i += 2) {
         evaluate_adjoint(span, form.outputs, down[i], out[0]);
         evaluate_adjoint(span, form.outputs, down[i + 1], out[1]);
         UNROLL
         for (size_t j = 0; j < (size_t)form.outputs; j += 2) {
-            vec sums[4] = {out[0][j], out[0][j + 1], out[1][j], out[1][j + 1]};
+            vec sums[4] = {out[0][j] + bias, out[0][j + 1] + bias, out[1][j] + bias,
+                           out[1][j + 1] + bias};
             quad block = quad_after(result, pooled, tile.corner, i, j);
             quad_write(result, pooled, block, clamp, sums, tile.lanes);
         }
@@ -45,7 +44,7 @@ INLINE void finish_vector(winograd_form form, const conv_result *result, bool po
 INLINE void spread_vector(winograd_form form, const conv_result *result, bool pooled, target tile)
 {
     int span = winograd_span(form);
-    vec across[SIDE][SIDE], in[2][SIDE], out[SIDE];
+    vec across[SIDE][SIDE], in[2][SIDE], out[SIDE], total = vec_zero();
     vec_limits clamp = vec_limits_of(result->clamp);
     NO_UNROLL
     for (size_t i = 0; i < (size_t)form.outputs; i += 2) {
@@ -54,6 +53,7 @@ INLINE void spread_vector(winograd_form form, const conv_result *result, bool po
             vec cells[4];
             quad block = quad_after(result, pooled, tile.corner, i, j);
             quad_gradient(result, pooled, block, clamp, cells, tile.lanes);
+            total += (cells[0] + cells[1]) + (cells[2] + cells[3]);
             UNROLL
             for (size_t cell = 0; cell < 4; cell++)
                 in[cell / 2][j + cell % 2] = cells[cell];
@@ -66,6 +66,8 @@ INLINE void spread_vector(winograd_form form, const conv_result *result, bool po
                 across[j][i + half] = out[j];
         }
     }
+    if (result->bias_gradient)
+        vec_add_to(result->bias_gradient + tile.channel, total, tile.lanes);
     float *values = tile.values;
     NO_UNROLL
     for (int j = 0; j < span; j++, values += tile.position_stride) {

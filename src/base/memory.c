@@ -72,12 +72,13 @@ void *block_new(size_t bytes, cnn_error *error)
     block_header header = {0};
     if (huge) {
         header.mapped = round_up(bytes, HUGE_PAGE) + 2 * HUGE_PAGE;
-        header.start =
+        void *start =
             mmap(NULL, header.mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        header.start = start == MAP_FAILED ? NULL : start;
     } else {
         header.start = calloc(bytes + sizeof header + alignment, 1);
     }
-    if (!header.start || header.start == MAP_FAILED)
+    if (!header.start)
         return out_of_memory((double)bytes, error);
 
     uintptr_t address = (uintptr_t)header.start;

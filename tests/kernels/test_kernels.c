@@ -147,7 +147,8 @@ static outcome direct(const kernel_table *kernels, rng *stream)
     kernels->direct(&band, &result);
 
     float *sums = test_memory(ROOM, sizeof *sums);
-    kernels->direct_pooled_gradient(&band, &result, sums, result.values + 1000);
+    result.bias_gradient = result.values + 1000;
+    kernels->direct_pooled_gradient(&band, &result, sums);
     kernels_reference()->copy(sums, direct_run_room(&band), result.channels * band.filter_rows,
                               band.run, result.values + 2000, band.run);
     return (outcome){result.values, ROOM};

@@ -286,9 +286,7 @@ def check_keras_model(cnn, tmp_path, model):
     assert np.abs(expected[0] - expected[1]).max() > 1e-3, "the result should depend on the input"
     save_graph(frozen.graph.as_graph_def(), tmp_path / "model.pb")
     for name in ("saved", "model.pb"):
-        assert_close(run_program(cnn, tmp_path, tmp_path / name, x, "--conv", "im2col"), expected)
-    # Deep random nets amplify rounding: with Winograd, ResNet50 is off by a little over 1e-4.
-    assert_close(run_program(cnn, tmp_path, tmp_path / "model.pb", x), expected, 3e-4)
+        assert_close(run_program(cnn, tmp_path, tmp_path / name, x), expected)
 
 
 def test_keras_export(cnn, tmp_path):

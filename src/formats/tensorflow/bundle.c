@@ -186,7 +186,7 @@ static size_t index_within(const box *outer, const box *inner, size_t index)
 {
     size_t result = 0, stride = 1;
     for (int axis = inner->size.rank - 1; axis >= 0; axis--) {
-        size_t length = (size_t)inner->size.dims[axis];
+        size_t length = (size_t)MAX(inner->size.dims[axis], 1);
         result += ((size_t)(inner->start[axis] - outer->start[axis]) + index % length) * stride;
         index /= length;
         stride *= (size_t)outer->size.dims[axis];

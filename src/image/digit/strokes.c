@@ -172,7 +172,7 @@ static box erase_others(const image *ink, const patches *found)
 {
     size_t histogram[256] = {0}, count = 0;
     for (size_t at = 0; at < image_area(ink); at++) {
-        if (found->owners[at] && found->items[found->owners[at] - 1].kept) {
+        if (found->items && found->owners[at] && found->items[found->owners[at] - 1].kept) {
             histogram[ink->pixels[at]]++;
             count++;
         } else {

@@ -180,9 +180,9 @@ static void backward_task(void *argument, size_t part, int thread)
         direct_band band = copy_band(call, index, thread);
         conv_result result = conv_result_of(call, &state->sizes, true);
         size_t at = narrow(state, index, &result);
+        result.bias_gradient = sums + state->bias_at;
         if (result.pooled_width)
-            call->site->compute.kernels->direct_pooled_gradient(&band, &result, sums,
-                                                                sums + state->bias_at);
+            call->site->compute.kernels->direct_pooled_gradient(&band, &result, sums);
         else
             add_dense_gradient(call, &band, &result, at, sums);
     }

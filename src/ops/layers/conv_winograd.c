@@ -185,14 +185,6 @@ static void sum_position(const block *job, size_t position, lookahead *soon)
                           .accumulate = !job->first_sums,
                           .soon = soon};
     job->kernels->gemm(&product);
-
-    /* At the point 1, in both directions, the transform of a tile is its plain sum. */
-    if (position == (size_t)winograd_span(plan->form) + 1 && job->slice.begin == 0) {
-        float *bias = job->sums + plan->bias_at;
-        if (job->first_sums)
-            memset(bias, 0, product.columns * sizeof *bias);
-        job->kernels->column_sums(product.b, product.b_depth, product.depth, product.columns, bias);
-    }
 }
 
 static void backward_block(const block *job)
@@ -202,6 +194,11 @@ static void backward_block(const block *job)
     winograd_image image = image_of(&job->plan->sizes);
     conv_result result = conv_result_of(job->call, &job->plan->sizes, true);
     float *dx = job->call->input_gradients[0];
+    if (job->slice.begin == 0) { /* every slice transforms all the outputs' gradients */
+        result.bias_gradient = job->sums + job->plan->bias_at;
+        if (job->first_sums)
+            memset(result.bias_gradient, 0, result.channels * sizeof *result.bias_gradient);
+    }
     job->kernels->winograd.input(&inputs, &image, job->call->inputs[0]);
     job->kernels->winograd.output_adjoint(&outputs, &result);
     for (size_t position = 0; position < job->plan->positions; position++) {

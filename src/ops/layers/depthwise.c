@@ -2,9 +2,14 @@
 #include "ops/layers/geometry.h"
 #include "ops/layers/layer.h"
 
+#include <string.h>
+
 typedef struct depthwise_state {
     geometry sizes;
     size_t multiplier, tasks;
+    /* In the backward pass, a task has sums of the filter's and the bias's gradients, then a row.
+     */
+    size_t parts, part_floats, weights, row_at;
 } depthwise_state;
 
 static bool infer(const op_site *site, tensor *output, cnn_error *error)
@@ -31,6 +36,20 @@ static bool prepare(const op_site *site, op_plan *result, region *memory, cnn_er
     size_t used = 0;
     if (state->multiplier > 1)
         layer_reserve(&used, (uint64_t)shape_elements(&site->inputs[0]->shape) * state->multiplier);
+    if (site->training) {
+        if (state->multiplier > 1)
+            return FAIL(error, CNN_ERROR_UNSUPPORTED,
+                        "a depthwise layer with a channel multiplier cannot be trained");
+        state->weights = shape_elements(&site->inputs[1]->shape);
+        state->parts = layer_task_count(site, sizes.batch,
+                                        sizes.down.out * sizes.along.out * sizes.out_channels);
+        layer_reserve(&state->part_floats, (uint64_t)state->weights + sizes.out_channels);
+        state->row_at =
+            layer_reserve(&state->part_floats, (uint64_t)sizes.along.out * sizes.out_channels);
+        layer_reserve(&used, (uint64_t)state->parts * state->part_floats);
+    }
+    result->keeps_input = true;
+    result->keeps_output = site->fused != 0;
     result->state = state;
     result->scratch_bytes = used * sizeof(float);
     return true;
@@ -80,6 +99,78 @@ static void forward(const op_call *call)
     pool_run(call->workers, forward_task, (void *)call, state->tasks);
 }
 
+/* Adds one tap's share of an output row to both gradients. */
+static void backward_tap(const op_call *call, const float *dy, size_t in_line, size_t tap,
+                         float *sums)
+{
+    const depthwise_state *state = call->state;
+    const kernel_table *kernels = call->site->compute.kernels;
+    const sweep *along = &state->sizes.along;
+    size_t channels = state->sizes.out_channels;
+    affine weight = {(const float *)call->inputs[1] + tap * channels, NULL, channels, NO_LIMITS};
+    float *dx = call->input_gradients[0], *products = sums + state->row_at;
+    size_t count = 0;
+    for (size_t out = 0, run = 1; out < along->out; out += run) {
+        size_t column = sweep_input(along, out, tap % along->taps),
+               at = (in_line * along->in + column) * channels;
+        /* At stride 1, neighbouring outputs meet neighbouring inputs. */
+        run = along->stride == 1 && column < along->in ? MIN(along->out - out, along->in - column)
+                                                       : 1;
+        if (column >= along->in)
+            continue;
+        kernels->multiply((const float *)call->inputs[0] + at, dy + out * channels,
+                          products + count * channels, run * channels);
+        count += run;
+        if (dx)
+            kernels->scale_shift(&weight, dy + out * channels, dx + at, dx + at, run);
+    }
+    kernels->column_sums(products, channels, count, channels, sums + tap * channels);
+}
+
+/* A part is made of whole images, since neighbouring rows add to the same input gradients. */
+static void backward_task(void *argument, size_t part, int thread)
+{
+    (void)thread;
+    const op_call *call = argument;
+    const depthwise_state *state = call->state;
+    const geometry *sizes = &state->sizes;
+    size_t channels = sizes->out_channels, out_line = sizes->along.out * channels;
+    size_t image_floats = sizes->down.in * sizes->along.in * channels;
+    float *sums = (float *)call->scratch + part * state->part_floats;
+    memset(sums, 0, state->row_at * sizeof *sums);
+    span images = span_share(sizes->batch, 1, part, state->parts);
+    for (size_t line = images.begin * sizes->down.out; line < images.end * sizes->down.out;
+         line++) {
+        size_t image = line / sizes->down.out, row = line % sizes->down.out;
+        if (row == 0 && call->input_gradients[0])
+            memset(call->input_gradients[0] + image * image_floats, 0,
+                   image_floats * sizeof(float));
+        const float *dy = call->output_gradient + line * out_line;
+        layer_unfuse_gradient(call, line * out_line, (line + 1) * out_line);
+        call->site->compute.kernels->column_sums(dy, channels, sizes->along.out, channels,
+                                                 sums + state->weights);
+        span rows = sweep_taps(&sizes->down, row);
+        for (size_t tap = rows.begin * sizes->along.taps; tap < rows.end * sizes->along.taps; tap++)
+            backward_tap(call, dy,
+                         image * sizes->down.in +
+                             sweep_input(&sizes->down, row, tap / sizes->along.taps),
+                         tap, sums);
+    }
+}
+
+static void backward(const op_call *call)
+{
+    const depthwise_state *state = call->state;
+    const float *sums = call->scratch;
+    pool_run(call->workers, backward_task, (void *)call, state->parts);
+    if (call->input_gradients[1])
+        layer_sum_parts(call, sums, state->part_floats, state->parts, state->weights,
+                        call->input_gradients[1]);
+    if (layer_bias_gradient(call))
+        layer_sum_parts(call, sums + state->weights, state->part_floats, state->parts,
+                        state->sizes.out_channels, layer_bias_gradient(call));
+}
+
 const op op_depthwise = {.name = "depthwise",
                          .min_inputs = 2,
                          .max_inputs = 3,
@@ -87,4 +178,5 @@ const op op_depthwise = {.name = "depthwise",
                          .fusions = fusions,
                          .prepare = prepare,
                          .forward = forward,
+                         .backward = backward,
                          .last_parameter = 2};

@@ -4,6 +4,8 @@
 #include "tests/ops/layers/exact.h"
 #include "tests/support/support.h"
 
+#include <stdlib.h>
+
 static rng stream;
 
 static int pick(int low, int high)
@@ -114,11 +116,10 @@ END_TEST
 START_TEST(depthwise_takes_any_window)
 {
     rig_request request = random_request(OP_DEPTHWISE, _i);
-    request.training = request.needs_input_gradient = false;
     bool usual = pick(0, 1);
     int taps[2] = {usual ? 3 : pick(1, 5), usual ? 3 : pick(1, 5)};
     pick_window(&request, taps, false);
-    int multiplier = pick(0, 3) ? 1 : pick(2, 8), channels = pick_channels(48);
+    int multiplier = request.training || pick(0, 2) ? 1 : pick(2, 8), channels = pick_channels(48);
     set_filter(&request, taps, 1, multiplier, channels);
     check(&request, NULL);
 }
@@ -278,15 +279,15 @@ END_TEST
 
 void test_cases(TCase *cases)
 {
-    int backends = (int)test_backend_count();
-    tcase_add_loop_test(cases, im2col_takes_any_window, 0, 30 * backends);
-    tcase_add_loop_test(cases, winograd_takes_any_size, 0, 50 * backends);
-    tcase_add_loop_test(cases, direct_takes_first_layers, 0, 30 * backends);
-    tcase_add_loop_test(cases, depthwise_takes_any_window, 0, 30 * backends);
-    tcase_add_loop_test(cases, dense_takes_any_size, 0, 15 * backends);
-    tcase_add_loop_test(cases, dense_updates_its_own_weights, 0, 3 * backends);
-    tcase_add_loop_test(cases, pools_take_any_window, 0, 25 * backends);
-    tcase_add_loop_test(cases, batch_norm_takes_any_size, 0, 25 * backends);
+    int unit = (int)test_backend_count() * (getenv("CNN_FEW_TRIALS") ? 1 : 5);
+    tcase_add_loop_test(cases, im2col_takes_any_window, 0, 6 * unit);
+    tcase_add_loop_test(cases, winograd_takes_any_size, 0, 10 * unit);
+    tcase_add_loop_test(cases, direct_takes_first_layers, 0, 6 * unit);
+    tcase_add_loop_test(cases, depthwise_takes_any_window, 0, 6 * unit);
+    tcase_add_loop_test(cases, dense_takes_any_size, 0, 3 * unit);
+    tcase_add_loop_test(cases, dense_updates_its_own_weights, 0, unit);
+    tcase_add_loop_test(cases, pools_take_any_window, 0, 5 * unit);
+    tcase_add_loop_test(cases, batch_norm_takes_any_size, 0, 5 * unit);
     tcase_add_test(cases, batch_norm_tracks_the_statistics);
     tcase_add_test(cases, dropout_keeps_its_share_and_repeats_its_mask);
     tcase_add_test(cases, windows_follow_tensorflow_and_refuse_nonsense);
