@@ -76,7 +76,10 @@ int machine_cores(void)
                        ? CPU_COUNT(&allowed)
                        : (double)sysconf(_SC_NPROCESSORS_ONLN);
     cores = fmin(cores, cgroup_limit("0::", "", "cpu.max", NULL));
-    cores = fmin(cores, cgroup_limit("cpuacct:", "/cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"));
+    static const char *const controllers[] = {":cpu,cpuacct:", ":cpu:"}; /* of cgroup v1 */
+    for (size_t i = 0; i < COUNT_OF(controllers); i++)
+        cores = fmin(cores,
+                     cgroup_limit(controllers[i], "/cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"));
     return (int)fmax(ceil(cores), 1);
 }
 
