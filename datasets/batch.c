@@ -70,7 +70,7 @@ void dataset_fill(const dataset *data, const batch_request *request, pool *worke
     job.labels = labels;
     if (request->augment) {
         job.amounts = *request->augment;
-        job.amounts.flip &= !data->symbols;
+        job.amounts.flip &= !data->digits;
     }
     pool_run(workers, fill_sample, &job, request->count);
 }

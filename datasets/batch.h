@@ -12,7 +12,7 @@ typedef struct batch_request {
     uint32_t count;
     bool shuffle; /* otherwise a position is the sample's index */
     uint64_t seed, epoch;
-    const augmentation *augment; /* or NULL; a set of `symbols` is never flipped */
+    const augmentation *augment; /* or NULL; a set of `digits` is never flipped */
 } batch_request;
 
 /* Fills `inputs` as [count, height, width, channels], by the mean and deviation of the steps given

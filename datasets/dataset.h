@@ -48,7 +48,7 @@ typedef struct dataset {
     int height, width, channels;
     bool uniform; /* all the pictures seem to have that size */
     bool digits;  /* handwriting in MNIST's style: the model should store the digit clean-up */
-    bool symbols; /* digits or letters in any style, which must never be mirrored */
+    bool symbols; /* digits or letters in any style, which are not mirrored by default */
 
     /* A hash of the samples' names and classes (of their pixels, if they are not files). It does
      * not depend on the seed, the location or the calls below: if it is the one seen in training,

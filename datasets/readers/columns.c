@@ -167,7 +167,8 @@ static bool find_pixel_columns(region *memory, const table_row *header, const ta
     if (!list || !found->pixels)
         return false;
     for (size_t column = 0; found->label < 0 && column < header->count; column++)
-        if (!order_in_name(header->cells[column]) && !is_serial(header, (ptrdiff_t)column))
+        if (!order_in_name(header->cells[column]) && (ptrdiff_t)column != found->part &&
+            !is_serial(header, (ptrdiff_t)column))
             found->label = (ptrdiff_t)column;
     size_t count = list_pixel_columns(header, found, list);
     if (found->label < 0 && count && !is_square(count)) {
@@ -192,7 +193,6 @@ static bool find_file_columns(const table_row *header, const table_row *row, col
                               cnn_error *error)
 {
     found->file = find_picture(row) >= 0 ? find_picture(row) : find_named(header, file_names);
-    found->part = find_named(header, part_names);
     if (found->label >= 0)
         return true;
     for (ptrdiff_t column = 0; column < (ptrdiff_t)MAX(header->count, row->count); column++) {
@@ -245,7 +245,8 @@ bool columns_find(table *text, table_row *row, columns *found, cnn_error *error)
         bool pixels = is_pixel_row(row) && find_picture(row) < 0;
         if (pixels && header.count < FEWEST_PIXELS)
             header.count = 0; /* it was a title */
-        *found = (columns){-1, find_named(&header, label_names), -1, .count = header.count};
+        *found = (columns){-1, find_named(&header, label_names), find_named(&header, part_names),
+                           .count = header.count};
         ok = pixels ? find_pixel_columns(&text->memory, &header, row, found, error)
                     : find_file_columns(&header, row, found, error);
         found->label_name = table_cell(&header, found->label);

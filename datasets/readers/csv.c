@@ -18,7 +18,7 @@ typedef struct csv_reader {
     table text;
     table_row row;
     columns layout;
-    locator finder;
+    locator finders[ROLE_COUNT];         /* by what a row says of its part */
     size_t unlabelled, first_unlabelled; /* rows, and the line of the first */
     size_t located;                      /* files that exist */
 } csv_reader;
@@ -85,7 +85,7 @@ static bool read_pixels(const csv_reader *reader, sample *item, cnn_error *error
     return pixels != NULL;
 }
 
-static bool read_file(csv_reader *reader, sample *item, cnn_error *error)
+static bool read_file(csv_reader *reader, name_role role, sample *item, cnn_error *error)
 {
     const table_row *row = &reader->row;
     if (reader->layout.count && row->count > reader->layout.count)
@@ -93,11 +93,9 @@ static bool read_file(csv_reader *reader, sample *item, cnn_error *error)
                     "there are more values than the header has columns; put quotation marks around "
                     "a value that holds '%c'",
                     reader->text.delimiter);
-    if (role_of_name(table_cell(row, reader->layout.part)) >= ROLE_VALIDATION)
-        item->part = PART_TEST;
     const char *name = table_cell(row, reader->layout.file),
                *label = table_cell(row, reader->layout.label);
-    if (!locator_find(&reader->finder, name, label, &item->file, error))
+    if (!locator_find(&reader->finders[role], name, label, &item->file, error))
         return false;
     reader->located += item->file.size || item->file.modified;
     return true;
@@ -115,10 +113,11 @@ static bool read_row(csv_reader *reader, cnn_error *error)
             reader->first_unlabelled = reader->row.line;
         return true;
     }
+    name_role role = role_of_name(table_cell(&reader->row, layout->part));
     sample item = {.label = read_label(reader, reader->row.cells[layout->label], error),
-                   .part = reader->part};
+                   .part = role >= ROLE_VALIDATION ? PART_TEST : reader->part};
     return item.label >= 0 &&
-           (of_files ? read_file(reader, &item, error) : read_pixels(reader, &item, error)) &&
+           (of_files ? read_file(reader, role, &item, error) : read_pixels(reader, &item, error)) &&
            store_add(reader->data, item, error);
 }
 
@@ -140,9 +139,12 @@ static bool read_rows(csv_reader *reader, cnn_error *error)
 {
     dataset_store *store = reader->data->store;
     size_t before = store->sample_count;
-    if (!set_kind(reader, error) ||
-        !locator_begin(&reader->finder, &store->memory, store->folder, reader->path, error))
+    if (!set_kind(reader, error))
         return false;
+    for (name_role role = ROLE_NONE; role <= ROLE_TEST; role++)
+        if (!locator_begin(&reader->finders[role], &store->memory, store->folder, reader->path,
+                           role, error))
+            return false;
     while (reader->row.count) {
         if (!read_row(reader, error))
             return FAIL_IN(error, "line %zu", reader->row.line);

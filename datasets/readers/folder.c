@@ -7,25 +7,25 @@
 #include <dirent.h>
 #include <strings.h>
 
-enum {
-    ROLE_COUNT = ROLE_TEST + 1
-};
-
-/* The folders in one place, by what their names say; of several with one role, the first. */
+/* The folders in one place, by what their names say; of several with one role, the first of those
+ * that are named most exactly. */
 typedef struct roles {
-    subtree trees[ROLE_COUNT];
-    size_t counts[ROLE_COUNT], total;
+    subtree place, trees[ROLE_COUNT];
+    size_t counts[ROLE_COUNT], exactness[ROLE_COUNT], total;
 } roles;
 
 static roles find_roles(subtree tree)
 {
-    roles found = {0};
+    roles found = {.place = tree};
     subtree folder;
     char name[NAME_SIZE];
     for (size_t position = 0; subtree_next(tree, &position, &folder, name); found.total++) {
         name_role role = role_of_name(name);
-        if (!found.counts[role]++)
+        size_t exactness = role_exactness(name);
+        if (!found.counts[role]++ || exactness > found.exactness[role]) {
             found.trees[role] = folder;
+            found.exactness[role] = exactness;
+        }
     }
     return found;
 }
@@ -35,10 +35,30 @@ static roles find_roles_within(subtree tree)
 {
     for (;;) {
         roles found = find_roles(tree);
-        if (found.total != 1 || !found.counts[ROLE_NONE] ||
-            2 * found.trees[ROLE_NONE].count <= tree.count)
+        subtree lone;
+        char name[NAME_SIZE];
+        size_t position = 0;
+        if (found.total != 1 || found.counts[ROLE_TRAIN] ||
+            !subtree_next(tree, &position, &lone, name) || 2 * lone.count <= tree.count)
             return found;
-        tree = found.trees[ROLE_NONE];
+        tree = lone;
+    }
+}
+
+static void warn_of_unused_folders(const dataset *data, const roles *parts)
+{
+    subtree folder;
+    char name[NAME_SIZE];
+    for (size_t position = 0; subtree_next(parts->place, &position, &folder, name);) {
+        name_role role = role_of_name(name);
+        subtree used = parts->trees[role == ROLE_NONE ? ROLE_TRAIN : role];
+        if (used.files && folder.files != used.files)
+            observer_notice(data->store->options.watcher, NOTICE_WARNING,
+                            "%.*s is not used: %.*s is taken as the %s folder", (int)folder.prefix,
+                            folder.files->name, (int)used.prefix, used.files->name,
+                            role == ROLE_TEST         ? "test"
+                            : role == ROLE_VALIDATION ? "validation"
+                                                      : "training");
     }
 }
 
@@ -156,16 +176,44 @@ static bool try_tables(dataset *data, const char *folder, bool labelled, bool *d
     return true;
 }
 
+static bool has_class_folders(const layout *found)
+{
+    return found->kind == LABELLED_BY_FOLDER && found->classes >= 2;
+}
+
+/* Whether a folder without a role has two or more folders in it. */
+static bool siblings_have_folders(const roles *parts)
+{
+    subtree folder;
+    char name[NAME_SIZE];
+    for (size_t position = 0; subtree_next(parts->place, &position, &folder, name);)
+        if (role_of_name(name) == ROLE_NONE && find_roles(folder).total >= 2)
+            return true;
+    return false;
+}
+
+/* Whether the folder that is named for training, and laid out as `inside`, is a part and not a
+ * class. */
+static bool is_training_part(const roles *parts, const layout *inside)
+{
+    bool has_test = parts->counts[ROLE_VALIDATION] || parts->counts[ROLE_TEST];
+    bool only_parts = !parts->counts[ROLE_NONE], exact = parts->exactness[ROLE_TRAIN] > 0;
+    if (has_test)
+        return inside->classes >= 2 || only_parts;
+    /* "freight_train" and "passenger_train" are classes. */
+    if (only_parts)
+        return exact || parts->total == 1 || has_class_folders(inside);
+    /* So is "train" beside "bus" and "car", unless it alone holds classes. */
+    return exact && has_class_folders(inside) && !siblings_have_folders(parts);
+}
+
 /* Lays out the training part, and empties `parts` if the folder is not divided into parts. */
 static bool find_training_layout(subtree whole, roles *parts, layout *found, cnn_error *error)
 {
-    /* Beside "bus" and "car", "train" is a class. */
-    bool has_test = parts->counts[ROLE_VALIDATION] || parts->counts[ROLE_TEST];
-    bool only_parts = !parts->counts[ROLE_NONE];
-    if (parts->counts[ROLE_TRAIN] && (has_test || only_parts)) {
+    if (parts->counts[ROLE_TRAIN]) {
         if (!layout_find(parts->trees[ROLE_TRAIN], found, error))
             return false;
-        if (found->classes >= 2 || only_parts)
+        if (is_training_part(parts, found))
             return true;
     }
     *parts = (roles){0};
@@ -196,6 +244,7 @@ bool folder_read(dataset *data, const char *folder, cnn_error *error)
                     "such as %s" ACCEPTED_LAYOUTS,
                     folder, found.tree.files->name);
     data->kind = DATASET_FILES;
+    warn_of_unused_folders(data, &parts);
     return add_part(data, &found, PART_TRAIN, error) && add_test_part(data, &parts, error) &&
            store_sort_labels(data, error);
 }

@@ -3,7 +3,6 @@
 
 #include "base/path.h"
 #include "base/size.h"
-#include "datasets/readers/names.h"
 #include "image/decode.h"
 
 #include <dirent.h>
@@ -17,15 +16,14 @@ static int compare_entries(const struct dirent **a, const struct dirent **b)
     return strcmp((*a)->d_name, (*b)->d_name);
 }
 
-/* train/1.jpg and test/1.jpg may both exist, so a table looks first in the folder of its own role,
- * and never in that of another. */
-static bool add_places(locator *finder, struct dirent **entries, int count, name_role role,
-                       cnn_error *error)
+static bool add_named(locator *finder, struct dirent **entries, int count, name_role role,
+                      bool exact, cnn_error *error)
 {
     for (int i = 0; i < count && finder->place_count < MOST_PLACES; i++) {
         const char *name = entries[i]->d_name;
         char path[PATH_MAX];
         if (is_clutter(name) || entries[i]->d_type == DT_REG || role_of_name(name) != role ||
+            (role_exactness(name) > 0) != exact ||
             snprintf(path, sizeof path, "%s/%s", finder->folder, name) >= PATH_MAX ||
             !path_is_folder(path))
             continue;
@@ -37,16 +35,30 @@ static bool add_places(locator *finder, struct dirent **entries, int count, name
     return true;
 }
 
+static bool add_places(locator *finder, struct dirent **entries, int count, name_role role,
+                       cnn_error *error)
+{
+    return add_named(finder, entries, count, role, true, error) &&
+           add_named(finder, entries, count, role, false, error);
+}
+
+/* train/1.jpg and test/1.jpg may both exist, so a row looks first in the folders of its own role.
+ * It looks in the training folder too only if it may have been held out from there. */
 bool locator_begin(locator *finder, region *memory, const char *folder, const char *table_path,
-                   cnn_error *error)
+                   name_role row_role, cnn_error *error)
 {
     *finder = (locator){memory, folder};
     struct dirent **entries = NULL;
     int count = scandir(folder, &entries, NULL, compare_entries);
-    name_role role = role_of_name(path_name(table_path));
-    bool ok = add_places(finder, entries, count, role == ROLE_NONE ? ROLE_TRAIN : role, error) &&
-              add_places(finder, entries, count, ROLE_NONE, error) &&
-              (role != ROLE_VALIDATION || add_places(finder, entries, count, ROLE_TRAIN, error));
+    name_role table_role = role_of_name(path_name(table_path));
+    if (table_role == ROLE_NONE)
+        table_role = ROLE_TRAIN;
+    name_role role = row_role == ROLE_NONE ? table_role : row_role;
+    bool ok = add_places(finder, entries, count, role, error);
+    bool homeless = !finder->place_count && role != table_role;
+    ok = ok && add_places(finder, entries, count, ROLE_NONE, error) &&
+         (!homeless || add_places(finder, entries, count, table_role, error)) &&
+         (role != ROLE_VALIDATION || add_places(finder, entries, count, ROLE_TRAIN, error));
     for (int i = 0; i < count; i++)
         free(entries[i]);
     free((void *)entries);

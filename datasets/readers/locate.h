@@ -2,6 +2,7 @@
 #ifndef DATASETS_READERS_LOCATE_H
 #define DATASETS_READERS_LOCATE_H
 
+#include "datasets/readers/names.h"
 #include "image/walk.h"
 
 enum {
@@ -15,9 +16,10 @@ typedef struct locator {
     size_t place_count;
 } locator;
 
-/* For the table at `table_path`, which is in `folder`. */
+/* For the rows that say `row_role`, or no role, in the table at `table_path`, which is in `folder`.
+ */
 bool locator_begin(locator *finder, region *memory, const char *folder, const char *table_path,
-                   cnn_error *error);
+                   name_role row_role, cnn_error *error);
 
 /* The cell may lack its extension, or the folder that holds the pictures, which may be named as
  * the `label`, and it may have Windows's slashes. A file that is not found keeps the cell as its

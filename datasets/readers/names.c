@@ -17,16 +17,36 @@ static bool is_word(const char *text, size_t length, const char *word)
     return strlen(word) == length && strncasecmp(text, word, length) == 0;
 }
 
+/* Each role's in the order of preference. A `weak` word yields to any other, as in dev_train. */
+static const struct {
+    const char *word;
+    name_role role;
+    bool weak;
+} ROLE_WORDS[] = {
+    {"train", ROLE_TRAIN},
+    {"training", ROLE_TRAIN},
+    {"trainset", ROLE_TRAIN},
+    {"val", ROLE_VALIDATION},
+    {"valid", ROLE_VALIDATION},
+    {"validation", ROLE_VALIDATION},
+    {"dev", ROLE_VALIDATION, true},
+    {"eval", ROLE_VALIDATION, true},
+    {"test", ROLE_TEST},
+    {"testing", ROLE_TEST},
+    {"testset", ROLE_TEST},
+};
+
+size_t role_exactness(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(ROLE_WORDS); i++)
+        if (strcasecmp(name, ROLE_WORDS[i].word) == 0)
+            return COUNT_OF(ROLE_WORDS) - i;
+    return 0;
+}
+
 name_role role_of_name(const char *name)
 {
-    static const struct {
-        const char *word;
-        name_role role;
-    } words[] = {
-        {"train", ROLE_TRAIN},    {"training", ROLE_TRAIN},   {"trainset", ROLE_TRAIN},
-        {"val", ROLE_VALIDATION}, {"valid", ROLE_VALIDATION}, {"validation", ROLE_VALIDATION},
-        {"test", ROLE_TEST},      {"testing", ROLE_TEST},     {"testset", ROLE_TEST},
-    };
+    name_role role = ROLE_NONE;
     while (*name) {
         /* A word ends at a capital that follows a small letter, too, as in trainLabels. */
         size_t length = 0;
@@ -34,12 +54,16 @@ name_role role_of_name(const char *name)
                !(length && isupper((unsigned char)name[length]) &&
                  islower((unsigned char)name[length - 1])))
             length++;
-        for (size_t i = 0; i < COUNT_OF(words); i++)
-            if (is_word(name, length, words[i].word))
-                return words[i].role;
+        for (size_t i = 0; i < COUNT_OF(ROLE_WORDS); i++) {
+            if (!is_word(name, length, ROLE_WORDS[i].word))
+                continue;
+            role = ROLE_WORDS[i].role;
+            if (!ROLE_WORDS[i].weak)
+                return role;
+        }
         name += MAX(length, 1);
     }
-    return ROLE_NONE;
+    return role;
 }
 
 /* What cameras and programs call their files. */

@@ -17,8 +17,15 @@ typedef enum name_role {
     ROLE_TEST,
 } name_role;
 
+enum {
+    ROLE_COUNT = ROLE_TEST + 1
+};
+
 /* By the words in a name such as "train", "Validation", "seg_test" or "mnist_test.csv". */
 name_role role_of_name(const char *name);
+
+/* 0 unless the whole name is a role's word; the more usual the word, the higher. */
+size_t role_exactness(const char *name);
 
 typedef enum naming {
     CLASS_FIRST,  /* cat.0.jpg, great_dane_12.png, cat (3).jpg, cat7.jpg, 3_0001.png */

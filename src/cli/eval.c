@@ -77,16 +77,25 @@ static void choose_samples(const invocation *call, exam *test)
 {
     const options *chosen = call->options;
     dataset *data = test->data;
-    uint64_t identity = 0;
-    bool remembers = number_property(test->subject->model, PROPERTY_SPLIT_IDENTITY, &identity);
-    bool split = flag_given(call, "--seed") || flag_given(call, "--part") ||
-                 (remembers && identity == data->identity);
+    const graph *model = test->subject->model;
+    uint64_t identity = 0, seed = 0;
+    bool remembers = number_property(model, PROPERTY_SPLIT_IDENTITY, &identity) &&
+                     number_property(model, PROPERTY_SPLIT_SEED, &seed);
+    bool same_set = remembers && identity == data->identity, seeded = flag_given(call, "--seed");
+    const char *doubt = !remembers  ? "the model does not say how its data was split"
+                        : !same_set ? "this is not the very set that the model was trained on"
+                        : seeded && chosen->seed != seed ? "--seed is not that of training"
+                                                         : NULL;
+    bool split = seeded || flag_given(call, "--part") || same_set;
     if (data->was_split && (!split || chosen->which == WHICH_ALL)) {
         dataset_test_on_all(data);
         if (!split)
-            print_note("scoring all the images, since %s; any that it was trained on flatter it",
-                       remembers ? "this is not the very set that the model was trained on"
-                                 : "the model does not say how its data was split");
+            print_warning("scoring all the images, since %s; any that it was trained on flatter it",
+                          doubt);
+    } else if (data->was_split && doubt) {
+        print_warning("scoring one part of a split that may differ from training's, since %s; "
+                      "--part all scores every image",
+                      doubt);
     } else if (data->was_split && chosen->which == WHICH_TEST) {
         print_note("scoring the images that training held out; --part all scores every one");
     }

@@ -39,6 +39,17 @@ static stored_arrays arrays_of(const run_record *record, const trainer *coach, c
     }};
 }
 
+bool record_out_of_patience(const run_record *record, int done)
+{
+    int patience = record->settings.patience;
+    return patience > 0 && record->best_epoch && done - record->best_epoch >= patience;
+}
+
+bool record_is_finished(const run_record *record, int done)
+{
+    return done >= record->settings.epochs || record_out_of_patience(record, done);
+}
+
 bool record_add_epoch(run_record *record, const epoch_result *result, cnn_error *error)
 {
     if (!memory_reserve(&record->history, &record->history_room, record->epoch_count + 1,

@@ -16,6 +16,11 @@ typedef struct run_record {
     int best_epoch; /* by the validation loss, when stopping early; otherwise 0 */
 } run_record;
 
+/* Whether --patience has run out after `done` epochs, and whether the run is over for any reason.
+ */
+bool record_out_of_patience(const run_record *record, int done);
+bool record_is_finished(const run_record *record, int done);
+
 bool record_add_epoch(run_record *record, const epoch_result *result, cnn_error *error);
 
 /* `best`, which may be NULL, holds the weights of the best epoch. */

@@ -162,7 +162,9 @@ static void augment_to_suit(train_settings *settings, const dataset *data, famil
         (kind == FAMILY_DEEP && count < FEW_IMAGES))
         return;
     int side = MIN(settings->height, settings->width);
-    if (data->symbols || settings->digits) {
+    bool small = side <= SMALL_SIDE;
+    /* Large colour pictures are photos, whatever their classes are called. */
+    if (settings->digits || (data->symbols && (small || data->channels == 1))) {
         choose(&settings->shift, MAX(side / (settings->epochs > 1 ? 14 : 28), 1));
         if (settings->epochs > 3) {
             choose_real(&settings->rotation, 10);
@@ -171,8 +173,7 @@ static void augment_to_suit(train_settings *settings, const dataset *data, famil
         return;
     }
     /* Small gray pictures may well be letters that nothing marks as such. */
-    bool small = side <= SMALL_SIDE;
-    choose(&settings->flip, !small || data->channels == 3);
+    choose(&settings->flip, !data->symbols && (!small || data->channels == 3));
     if (small) {
         choose(&settings->shift, MAX(side / (data->channels == 3 ? 10 : 28), 1));
         return;

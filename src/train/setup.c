@@ -7,7 +7,9 @@
 #include "train/recipe.h"
 #include "train/run.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
@@ -102,10 +104,43 @@ static bool read_checkpoint(run *state, run_position *position, cnn_error *error
         return FAIL_IN(error, "%s", path);
     record->settings = job->settings;
     settings_fill(&record->settings, &before);
+    if (record->settings.patience > 0 && record->settings.validation == 0)
+        return FAIL(error, CNN_ERROR_ARGUMENT,
+                    "%s: --patience cannot be added to a run that held out no validation "
+                    "images; " START_AFRESH,
+                    path);
     if (record->compute_hash != hash_compute(&job->compute))
         observer_notice(job->watcher, NOTICE_WARNING,
                         "--threads, --backend or --conv has changed since the checkpoint, so the "
                         "model will not be that of an unbroken run bit for bit");
+    return true;
+}
+
+/* Left in place, an earlier run's checkpoint would be taken for this run's by --resume. */
+static bool set_checkpoint_aside(run *state, cnn_error *error)
+{
+    const char *path = state->checkpoint_path;
+    if (!path || !path_is_file(path))
+        return true;
+    run_record record = {0};
+    run_position position = {0};
+    graph *model = checkpoint_read(path, &record, &position, error);
+    free(record.history);
+    if (!model && error->status == CNN_ERROR_MEMORY)
+        return false;
+    bool unfinished = model && !record_is_finished(&record, position.epoch);
+    graph_free(model);
+    const char *aside = region_format(&state->memory, error, "%s.old", path);
+    if (!aside)
+        return false;
+    if (rename(path, aside) != 0 && errno != ENOENT)
+        return FAIL(error, CNN_ERROR_IO, "cannot move the earlier checkpoint %s to %s: %s", path,
+                    aside, strerror(errno));
+    if (unfinished)
+        observer_notice(state->job->watcher, NOTICE_WARNING,
+                        "%s held an unfinished run (%d of %d epochs) and is now %s; to carry that "
+                        "run on, stop this one, move the file back and add --resume",
+                        path, position.epoch, record.settings.epochs, aside);
     return true;
 }
 
@@ -140,10 +175,10 @@ static bool check_memory(run *state, cnn_error *error)
                         machine_available_memory(), &state->memory_needed, error);
 }
 
-static bool load_data(run *state, cnn_error *error)
+static bool load_data(run *state, bool afresh, cnn_error *error)
 {
     /* Memory comes first, since decoding at a hopeless size could take long and fill the disk. */
-    return check_memory(state, error) &&
+    return check_memory(state, error) && (!afresh || set_checkpoint_aside(state, error)) &&
            dataset_load(state->data, &state->model->preprocessing, state->workers, error) &&
            dataset_describe(state->data, error);
 }
@@ -165,6 +200,24 @@ static bool build_model(run *state, const net_request *request, cnn_error *error
            graph_set_property(state->model, PROPERTY_NET, state->design->name, error);
 }
 
+/* Says so where the data overrule a flip that the user or the recipe would have had. */
+static void choose_recipe(run *state, double flops)
+{
+    train_settings *settings = &state->record.settings, otherwise = *settings;
+    dataset unnamed = *state->data;
+    unnamed.symbols = unnamed.digits;
+    recipe_fill(&otherwise, &unnamed, state->design, flops);
+    recipe_fill(settings, state->data, state->design, flops);
+    bool digits = state->data->digits || settings->digits;
+    if (digits && state->job->settings.flip > 0)
+        observer_notice(state->job->watcher, NOTICE_WARNING,
+                        "--flip yes is ignored, since the images are digits");
+    else if (!digits && otherwise.flip && !settings->flip)
+        observer_notice(state->job->watcher, NOTICE_INFO,
+                        "the classes are named like digits or letters, so images are not mirrored; "
+                        "--flip yes mirrors them");
+}
+
 static bool start_afresh(run *state, cnn_error *error)
 {
     train_settings *settings = &state->record.settings;
@@ -178,8 +231,8 @@ static bool start_afresh(run *state, cnn_error *error)
     layer_cost total;
     if (!narrow_data(state, error) || !net_measure(state->design, &request, NULL, &total, error))
         return false;
-    recipe_fill(settings, state->data, state->design, total.flops);
-    if (!build_model(state, &request, error) || !load_data(state, error))
+    choose_recipe(state, total.flops);
+    if (!build_model(state, &request, error) || !load_data(state, true, error))
         return false;
 
     request.classes = state->data->label_count;
@@ -207,7 +260,7 @@ static bool carry_on(run *state, const run_position *position, cnn_error *error)
 {
     const observer *watcher = state->job->watcher;
     const char *path = state->checkpoint_path;
-    if (!narrow_data(state, error) || !load_data(state, error))
+    if (!narrow_data(state, error) || !load_data(state, false, error))
         return false;
     if (!same_labels(state->model, state->data))
         return FAIL(error, CNN_ERROR_ARGUMENT,
@@ -221,7 +274,11 @@ static bool carry_on(run *state, const run_position *position, cnn_error *error)
                             ? ", whose test part may now hold images that were trained on"
                             : "");
     int epochs = state->record.settings.epochs;
-    if (position->epoch >= epochs)
+    if (record_out_of_patience(&state->record, position->epoch))
+        observer_notice(watcher, NOTICE_INFO,
+                        "%s stopped early after epoch %d; to go on, raise --patience%s", path,
+                        position->epoch, position->epoch >= epochs ? " and --epochs" : "");
+    else if (position->epoch >= epochs)
         observer_notice(watcher, NOTICE_INFO, "%s has finished epoch %d; to go on, raise --epochs",
                         path, position->epoch);
     else

@@ -181,6 +181,11 @@ static bool save_checkpoint(const run *state, cnn_error *error)
                              state->best, error));
 }
 
+static bool is_finished(const run *state)
+{
+    return record_is_finished(&state->record, state->coach.position.epoch);
+}
+
 static bool run_epoch(run *state, forecast *guess, cnn_error *error)
 {
     const train_job *job = state->job;
@@ -189,20 +194,13 @@ static bool run_epoch(run *state, forecast *guess, cnn_error *error)
         !record_add_epoch(&state->record, &result, error))
         return false;
     trainer_next_epoch(&state->coach);
+    bool save =
+        is_due(job->checkpoint_every, &result) || (job->checkpoint_every > 0 && is_finished(state));
     /* Whoever sees an epoch announced can count on its checkpoint. */
-    if (!log_epoch(state->log, &result, error) ||
-        (is_due(job->checkpoint_every, &result) && !save_checkpoint(state, error)))
+    if (!log_epoch(state->log, &result, error) || (save && !save_checkpoint(state, error)))
         return false;
     return !job->epoch_done || job->epoch_done(job->user, &result) ||
            FAIL(error, CNN_ERROR_CANCELLED, "interrupted");
-}
-
-static bool is_finished(const run *state)
-{
-    const run_record *record = &state->record;
-    int done = state->coach.position.epoch;
-    return done >= record->settings.epochs ||
-           (record->best_epoch && done - record->best_epoch >= record->settings.patience);
 }
 
 static bool run_epochs(run *state, cnn_error *error)

@@ -103,7 +103,8 @@ static double run_progress(const trainer *coach)
 static void draw_batch(trainer *coach, double progress)
 {
     const train_settings *settings = coach->settings;
-    augmentation amounts = {.flip = settings->flip};
+    bool flip = settings->flip && !settings->digits;
+    augmentation amounts = {.flip = flip};
     if (progress <= 1 - settings->settle)
         amounts =
             (augmentation){.shift = settings->shift,
@@ -111,7 +112,7 @@ static void draw_batch(trainer *coach, double progress)
                            .scale = (float)settings->scale,
                            .aspect = (float)settings->aspect,
                            .rotation = (float)settings->rotation,
-                           .flip = settings->flip,
+                           .flip = flip,
                            .brightness = (float)settings->brightness,
                            .contrast = (float)settings->contrast,
                            .saturation = (float)settings->saturation,

@@ -96,16 +96,17 @@ START_TEST(a_batch_depends_on_its_request_alone)
 }
 END_TEST
 
-START_TEST(digits_are_never_flipped)
+START_TEST(only_digits_refuse_a_flip)
 {
-    static const int classes[] = {10, 2};
-    dataset *data = load_arrays(random_bytes((size_t)COUNT * SIZE), classes[_i]);
+    dataset *data = load_arrays(random_bytes((size_t)COUNT * SIZE), 10);
+    ck_assert(data->symbols);
+    data->digits = _i;
     batch_request request = {PART_TRAIN, 0, COUNT};
     const float *plain = draw(data, request, NULL, NULL);
     request.augment = &(augmentation){.flip = true};
     double change =
         test_relative_error(draw(data, request, NULL, NULL), plain, (size_t)COUNT * SIZE);
-    ck_assert((change == 0) == (classes[_i] == 10));
+    ck_assert((change == 0) == data->digits);
     dataset_free(data);
 }
 END_TEST
@@ -233,7 +234,7 @@ void batch_cases(TCase *cases)
     tcase_add_test(cases, a_shuffle_is_a_fair_permutation);
     tcase_add_test(cases, labels_stay_with_their_pictures);
     tcase_add_test(cases, a_batch_depends_on_its_request_alone);
-    tcase_add_loop_test(cases, digits_are_never_flipped, 0, 2);
+    tcase_add_loop_test(cases, only_digits_refuse_a_flip, 0, 2);
     tcase_add_test(cases, statistics_are_per_channel);
     tcase_add_test(cases, a_label_out_of_range_is_refused);
     tcase_add_test(cases, shifts_and_flips_move_whole_pixels);

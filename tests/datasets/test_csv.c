@@ -101,6 +101,25 @@ START_TEST(tables_can_give_the_test_part)
 }
 END_TEST
 
+START_TEST(a_row_looks_in_the_folder_of_its_part)
+{
+    write_pictures(_i ? "extra_train/*.jpg train/*.jpg test/*.jpg" : "train/*.jpg", 2);
+    write_text("set/all.csv", "file,label,split\n0.jpg,a,train\n1.jpg,b,train\n0.jpg,b,test\n");
+    dataset *data = open_set("set/all.csv");
+    ck_assert_str_eq(dataset_file(data, PART_TRAIN, 0), "train/0.jpg");
+    ck_assert_str_eq(dataset_file(data, PART_TEST, 0), _i ? "test/0.jpg" : "train/0.jpg");
+    expect_classes(data, "a 1+0, b 1+1");
+}
+END_TEST
+
+START_TEST(a_pixel_table_can_name_the_parts)
+{
+    write_text("set/all.csv", "split,kind," NAMES "\ntrain,a," PIXELS "\ntrain,a," PIXELS
+                              "\ntrain,b," PIXELS "\ntest,b," PIXELS);
+    expect_classes(open_set("set/all.csv"), "a 2+0, b 1+1");
+}
+END_TEST
+
 START_TEST(a_file_is_never_taken_for_its_namesake)
 {
     write_pictures("cat/*.jpg dog/*.jpg", 2);
@@ -122,5 +141,7 @@ void csv_cases(TCase *cases)
                         COUNT_OF(spellings));
     tcase_add_loop_test(cases, mistakes_are_named, 0, COUNT_OF(mistakes));
     tcase_add_loop_test(cases, pixel_tables_are_read, 0, COUNT_OF(pixel_tables));
+    tcase_add_loop_test(cases, a_row_looks_in_the_folder_of_its_part, 0, 2);
+    tcase_add_test(cases, a_pixel_table_can_name_the_parts);
     tcase_add_test(cases, tables_can_give_the_test_part);
 }

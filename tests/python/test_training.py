@@ -97,6 +97,51 @@ def test_eval_on_another_folder_matches_classes_by_name(cnn, train, tmp_path):
     assert "mauve" in cnn("eval", "--dataset", unknown, *model, status=1).stderr
 
 
+def test_eval_claims_the_held_out_images_only_if_they_are(cnn, train, photos, tmp_path):
+    cnn(*train("--seed", 3, epochs=1))
+    command = ["eval", "--model", tmp_path / "model.cnn", "--dataset"]
+    grown = shutil.copytree(photos, tmp_path / "grown")
+    shutil.copy(grown / "green" / "0.png", grown / "green" / "new.png")
+    assert "training held out" in cnn(*command, photos, "--seed", 3).stderr
+    assert "warning: scoring all" in cnn(*command, grown).stderr
+    for rest in [grown, "--part", "test"], [photos, "--seed", 4]:
+        assert "warning: scoring one part" in cnn(*command, *rest).stderr
+
+
+def test_class_names_turn_off_only_the_default_flip(cnn, tmp_path):
+    numbered = make_photos(tmp_path / "numbered", {0: "0", 1: "1", 2: "2"}, 5)
+    command = ["train", "--dataset", numbered, "--size", "16x16", "--epochs", 1]
+    command += ["--augment", "tutorial", "--net", "linear", "--out", tmp_path / "m.cnn"]
+    assert "not mirrored" in cnn(*command).stderr
+    plain = (tmp_path / "m.cnn").read_bytes()
+    assert "not mirrored" not in cnn(*command, "--flip", "yes").stderr
+    assert (tmp_path / "m.cnn").read_bytes() != plain
+
+
+def test_a_fresh_run_sets_the_earlier_checkpoint_aside(cnn, train, tmp_path):
+    checkpoint = tmp_path / "model.ckpt"
+    with subprocess.Popen(
+        [cnn.path, *train("--json", epochs=100000)], stdout=subprocess.PIPE
+    ) as process:
+        process.stdout.readline()
+        process.kill()
+    before = checkpoint.read_bytes()
+    cnn("train", "--dataset", tmp_path / "absent", "--out", tmp_path / "model.cnn", status=1)
+    assert checkpoint.read_bytes() == before
+    assert "unfinished" in cnn(*train("--lr", 1e38), status=1).stderr
+    assert (tmp_path / "model.ckpt.old").read_bytes() == before
+    assert "no checkpoint" in cnn(*train("--resume", epochs=1)).stderr
+    assert "unfinished" not in cnn(*train(epochs=1)).stderr
+
+
+def test_resuming_says_what_patience_allows(cnn, train):
+    cnn(*train(epochs=1))
+    assert "cannot be added" in cnn(*train("--resume", "--patience", 2), status=1).stderr
+    cnn(*train("--patience", 1, "--lr", 0, "--checkpoint-every", 1000, epochs=500))
+    assert "raise --patience" in cnn(*train("--resume", epochs=500)).stderr
+    assert "resuming" in cnn(*train("--resume", "--patience", 2, epochs=500)).stderr
+
+
 def test_sigkill_at_any_moment_changes_nothing(cnn, train, tmp_path):
     flags = ["--average", 0.9, "--shift", 2, "--resume", "--json"]
     cnn(*train(*flags, name="whole", epochs=60))
