@@ -231,6 +231,29 @@ classifier *classifier_describe(graph *model, const char *path, const classifier
     return NULL;
 }
 
+/* Whether the first axis of every activation grows with the batch. One that does not, such as a
+ * mean over the batch, would make a picture's scores depend on the others. */
+static bool keeps_pictures_apart(const classifier *subject, shape wider)
+{
+    const graph *model = subject->model;
+    feed picture = {subject->input, subject->input_shape};
+    plan_request request = {&picture, model->outputs, 1, 1};
+    region memory = {0};
+    cnn_error unused;
+    const tensor *one = infer_tensors(model, &request, &memory, &unused);
+    picture.shape = wider;
+    const tensor *many = one ? infer_tensors(model, &request, &memory, &unused) : NULL;
+    bool apart = many != NULL;
+    for (int i = 0; apart && i < model->node_count; i++) {
+        int index = model->nodes[i].output;
+        const shape *before = &one[index].shape, *after = &many[index].shape;
+        apart = many[index].data || (before->rank > 0 && after->rank == before->rank &&
+                                     after->dims[0] == before->dims[0] * wider.dims[0]);
+    }
+    region_free(&memory);
+    return apart;
+}
+
 /* Only a model that leaves the batch open, and keeps pictures apart, takes a larger one. */
 static void widen_batch(classifier *subject, int batch)
 {
@@ -243,7 +266,8 @@ static void widen_batch(classifier *subject, int batch)
     cnn_error unused;
     if (infer_scores(subject->model, wider, &scores, &unused) && scores.rank > 0 &&
         scores.dims[0] == batch &&
-        shape_elements(&scores) == (size_t)batch * (size_t)subject->score_count) {
+        shape_elements(&scores) == (size_t)batch * (size_t)subject->score_count &&
+        keeps_pictures_apart(subject, wider)) {
         subject->input_shape = wider;
         subject->batch = batch;
     }

@@ -6,6 +6,7 @@
 #include "check/rewrite.h"
 #include "cli/model_flags.h"
 #include "cli/terminal.h"
+#include "formats/ends.h"
 #include "formats/export.h"
 #include "formats/sidecar.h"
 #include "ops/operands.h"
@@ -82,6 +83,24 @@ static bool same_file(const char *a, const char *b)
            first.st_ino == second.st_ino;
 }
 
+/* A SavedModel goes by the name of its folder or of the file in it. */
+static const char *model_file(region *memory, const char *path, cnn_error *error)
+{
+    return path_is_folder(path) ? path_join(memory, path, "saved_model.pb", error) : path;
+}
+
+static bool check_not_source(const char *source, const char *out, cnn_error *error)
+{
+    region memory = {0};
+    const char *from = model_file(&memory, source, error), *to = model_file(&memory, out, error);
+    bool ok =
+        from && to &&
+        ((!same_file(source, out) && !same_file(from, to)) ||
+         FAIL(error, CNN_ERROR_ARGUMENT, "%s is the model itself; write to another name", out));
+    region_free(&memory);
+    return ok;
+}
+
 static bool choose_format(const invocation *call, model_format *format, cnn_error *error)
 {
     const export_flags *given = call->options;
@@ -122,17 +141,69 @@ static const char *find_conflict(const invocation *call, model_format format)
     return NULL;
 }
 
+/* Whether the tensor is the first input or the scores of the uncut model, as far as is known. */
+static bool is_own_end(const export_job *job, const char *name)
+{
+    cnn_error unused;
+    graph *whole = model_load(job->path, NULL, NULL, &unused);
+    if (!whole)
+        return true;
+    int index = graph_find(whole, name);
+    bool own = index == scores_tensor(whole) || (whole->input_count && index == whole->inputs[0]);
+    graph_free(whole);
+    return own;
+}
+
+static void warn_of_new_range(const preprocessing *before, const preprocessing *after)
+{
+    for (int i = 0; before->known && i < after->channels; i++) {
+        if (before->mean[i] != after->mean[i] || before->deviation[i] != after->deviation[i]) {
+            print_warning("the model states that it takes pixels with mean %g and std %g; --mean "
+                          "and --std replace that with %g and %g",
+                          before->mean[i], before->deviation[i], after->mean[i],
+                          after->deviation[i]);
+            return;
+        }
+    }
+}
+
 /* Gives the source the labels and preprocessing that `predict` would use with these flags. */
 static bool describe_source(export_job *job, cnn_error *error)
 {
     classifier_options *options = &job->picture;
     options->watcher = NULL;
+    if (job->cut.input_count && job->source->preprocessing.known &&
+        !is_own_end(job, job->cut.inputs[0]))
+        job->source->preprocessing = (preprocessing){0};
+    const preprocessing stated = job->source->preprocessing;
     graph *copy = graph_copy(job->source, false, error);
     classifier *subject = copy ? classifier_describe(copy, job->path, options, error) : NULL;
     bool ok = subject ? classifier_annotate(subject, options, job->source, error)
                       : classifier_is_optional(options, error);
+    if (!subject && job->cut.output_count && job->source->label_count &&
+        !is_own_end(job, job->cut.outputs[0]))
+        job->source->label_count = 0;
+    warn_of_new_range(&stated, &job->source->preprocessing);
     classifier_free(subject);
     return ok;
+}
+
+/* A layer that computes in int8 keeps its weights as they are. */
+static bool check_weights(const export_job *job, cnn_error *error)
+{
+    const graph *model = job->source;
+    if (!flag_given(job->call, "--weights") || weight_types[job->given->weights] == DTYPE_I8)
+        return true;
+    for (int i = 0; i < model->node_count; i++) {
+        const node *item = &model->nodes[i];
+        bool weighted = item->op == OP_CONV || item->op == OP_DEPTHWISE || item->op == OP_DENSE;
+        if (weighted && is_quantised(&model->tensors[item->output]))
+            return FAIL(error, CNN_ERROR_ARGUMENT,
+                        "%s is fully quantised, so its weights stay int8; leave out --weights, or "
+                        "export the float model that it was made from",
+                        job->path);
+    }
+    return true;
 }
 
 static bool write_graph(export_job *job, cnn_error *error)
@@ -200,10 +271,26 @@ static bool can_rewrite(const export_job *job, model_format source_format)
            !given->input_names.count && !given->output_names.count;
 }
 
+/* A graph that we cannot import is given the benefit of the doubt. */
+static bool check_input_shape(const export_job *job, cnn_error *error)
+{
+    cnn_error unused;
+    graph *model = job->cut.input_shape ? model_load(job->path, &job->cut, NULL, &unused) : NULL;
+    if (!model)
+        return true;
+    export_options options = {.format = FORMAT_GRAPH_DEF, .input_shape = job->cut.input_shape};
+    graph *prepared = export_prepare(model, &options, error);
+    bool ok = prepared || FAIL_IN(error, "%s", job->path);
+    graph_free(prepared);
+    graph_free(model);
+    return ok;
+}
+
 static bool rewrite(export_job *job, cnn_error *error)
 {
     export_outcome *outcome = &job->outcome;
-    if (!rewrite_graph(job->path, &job->cut, job->given->target == FOR_TF_MOBILE, outcome->path,
+    if (!check_input_shape(job, error) ||
+        !rewrite_graph(job->path, &job->cut, job->given->target == FOR_TF_MOBILE, outcome->path,
                        error))
         return false;
     cnn_error reason = {.message = "it is not a file"};
@@ -227,9 +314,8 @@ static bool rewrite(export_job *job, cnn_error *error)
 static bool convert(export_job *job, cnn_error *error)
 {
     const char *out = job->outcome.path;
-    if (same_file(job->path, out))
-        return FAIL(error, CNN_ERROR_ARGUMENT, "%s is the model itself; write to another name",
-                    out);
+    if (!check_not_source(job->path, out, error))
+        return false;
     if (job->outcome.format != FORMAT_SAVED_MODEL && path_is_folder(out))
         return FAIL(error, CNN_ERROR_IO, "cannot write %s: it is a folder", out);
     model_format format = FORMAT_CNN;
@@ -248,7 +334,8 @@ static bool convert(export_job *job, cnn_error *error)
     if (!job->source)
         return error->status == CNN_ERROR_UNSUPPORTED && can_rewrite(job, format) &&
                rewrite(job, error);
-    return describe_source(job, error) && write_graph(job, error) && check_written(job, error);
+    return check_weights(job, error) && describe_source(job, error) && write_graph(job, error) &&
+           check_written(job, error);
 }
 
 static exit_status run(invocation *call, cnn_error *error)

@@ -92,13 +92,35 @@ static bool drop_impossible_outputs(graph *model, const observer *watcher, cnn_e
     return ok;
 }
 
+/* Tries the shapes that the inputs state, unless more than their batch is open. */
+static bool check_runs(const graph *model, cnn_error *error)
+{
+    region memory = {0};
+    int scores = scores_tensor(model);
+    feed *feeds = region_new(&memory, (size_t)model->input_count, sizeof *feeds, error);
+    bool ok = feeds != NULL, known = scores != NO_TENSOR;
+    for (int i = 0; ok && i < model->input_count; i++) {
+        shape form = model->tensors[model->inputs[i]].shape;
+        if (form.rank > 1 && form.dims[0] == UNKNOWN)
+            form.dims[0] = 1;
+        known &= shape_is_known(&form);
+        feeds[i] = (feed){model->inputs[i], form};
+    }
+    plan_request request = {feeds, &scores, model->input_count, 1};
+    if (ok && known && !infer_tensors(model, &request, &memory, error))
+        ok = FAIL_IN(error, "the model does not run with the input shape %s",
+                     shape_format(&model->tensors[model->inputs[0]].shape).text);
+    region_free(&memory);
+    return ok;
+}
+
 static bool apply_shapes(graph *model, const export_options *options, cnn_error *error)
 {
     if (options->input_shape && !model->input_count)
         return FAIL(error, CNN_ERROR_ARGUMENT, "the model has no input to give a shape to");
     return (!options->input_shape ||
             pass_set_input_shape(model, 0, *options->input_shape, error)) &&
-           pass_optimise(model, error) &&
+           pass_optimise(model, error) && (!options->input_shape || check_runs(model, error)) &&
            ((options->format != FORMAT_TFLITE && !options->batch) ||
             settle_input_shapes(model, options->watcher, error)) &&
            (!options->batch || pass_set_batch(model, options->batch, error)) &&

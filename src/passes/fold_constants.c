@@ -1,4 +1,5 @@
 /* Replaces what can be computed ahead of time, from constants and shapes, by constants. */
+#include "ops/operands.h"
 #include "passes/edit.h"
 #include "passes/passes.h"
 #include "passes/trials.h"
@@ -54,6 +55,47 @@ static int list_shape_work(const graph *model, bool *from_shapes, int *list)
     return count;
 }
 
+/* Whether the op only moves, adds or multiplies numbers, so that two trials speak for all sizes. */
+static bool keeps_differences(const node *item)
+{
+    switch (item->op) {
+    case OP_IDENTITY:
+    case OP_NEGATE:
+    case OP_ADD:
+    case OP_SUBTRACT:
+    case OP_MULTIPLY:
+    case OP_SUM:
+    case OP_PRODUCT:
+        return true;
+    default:
+        return item->op >= OP_RESHAPE && item->op <= OP_SHAPE;
+    }
+}
+
+static int open_count(const trials *tried, int index)
+{
+    shape form = trials_shape(tried, index);
+    return shape_open_count(&form);
+}
+
+/* Whether the trials may agree by chance, as they do on min(side, 64) or the shape of x[:64]. */
+static bool may_hide_size(const node *item, const bool *from_shapes, const trials *tried)
+{
+    if (!from_shapes[item->output])
+        return item->op == OP_STRIDED_SLICE && item->input_count > 0 &&
+               open_count(tried, item->output) < open_count(tried, item->inputs[0]);
+    if (keeps_differences(item))
+        return false;
+    for (int k = 0; k < item->input_count; k++) {
+        int input = item->inputs[k];
+        bool exact = item->op == OP_CAST && !dtype_is_real(tried->small[input].type) &&
+                     dtype_size((dtype)item->attributes.type) >= sizeof(int32_t);
+        if (!exact && !trials_agree(tried, input))
+            return true;
+    }
+    return false;
+}
+
 static bool apply_trials(graph *model, node *item, const trials *tried, cnn_error *error)
 {
     if (trials_agree(tried, item->output)) {
@@ -75,15 +117,21 @@ static bool fold_shapes(graph *model, region *memory, cnn_error *error)
 {
     bool *from_shapes = region_new(memory, (size_t)model->tensor_count, sizeof(bool), error);
     int *fetches = region_new(memory, (size_t)model->node_count, sizeof(int), error);
-    if (!from_shapes || !fetches)
+    bool *doubtful = region_new(memory, (size_t)model->tensor_count, sizeof(bool), error);
+    if (!from_shapes || !fetches || !doubtful)
         return false;
     int count = list_shape_work(model, from_shapes, fetches);
     trials tried = {0};
     if (count > 0 && !trials_run(model, fetches, count, UNKNOWN, &tried, memory, error))
         return false;
-    for (int i = 0; tried.small && i < model->node_count; i++)
-        if (!apply_trials(model, &model->nodes[i], &tried, error))
+    for (int i = 0; tried.small && i < model->node_count; i++) {
+        node *item = &model->nodes[i];
+        doubtful[item->output] = may_hide_size(item, from_shapes, &tried);
+        for (int k = 0; k < item->input_count; k++)
+            doubtful[item->output] |= doubtful[item->inputs[k]];
+        if (!doubtful[item->output] && !apply_trials(model, item, &tried, error))
             return false;
+    }
     return pass_prune(model, error);
 }
 

@@ -142,7 +142,9 @@ static const char *as_matrix(exporter *writer, const char *x, const shape *form)
 static void write_dense(exporter *writer, const source *from)
 {
     const shape *form = &input_of(writer, from, 0)->shape;
-    bool flatten = should_flatten(form), biased = from->node->input_count > 2;
+    const shape *result = &writer->model->tensors[from->node->output].shape;
+    bool flatten = should_flatten(form) && result->rank != UNKNOWN;
+    bool biased = from->node->input_count > 2;
     const char *x = flatten ? as_matrix(writer, from->x, form) : from->x;
     const char *op = flatten || form->rank <= 2 ? "MatMul" : "BatchMatMulV2";
     x = export_plain(writer, flatten || biased ? NULL : from->name, op, from->type, x,
@@ -151,7 +153,7 @@ static void write_dense(exporter *writer, const source *from)
         x = export_plain(writer, flatten ? NULL : from->name, "BiasAdd", from->type, x,
                          operand(writer, from, 2));
     if (flatten)
-        reshape(writer, from->name, x, writer->model->tensors[from->node->output].shape);
+        reshape(writer, from->name, x, *result);
 }
 
 static void write_softmax(exporter *writer, const source *from)

@@ -2,6 +2,7 @@
 #include "formats/tensorflow/importer.h"
 
 #include "base/size.h"
+#include "ops/operands.h"
 
 #include <math.h>
 
@@ -138,13 +139,30 @@ static int convert_clip(importer *reader, const imported_node *from, int port)
     return emit_binary(reader, OP_MAXIMUM, x, operand(reader, from, 1));
 }
 
-/* Our integer division truncates, which is the same for the sizes that graphs divide. */
+static int integer_sign(importer *reader, int x, dtype type)
+{
+    x = emit_binary(reader, OP_MINIMUM, x, emit_scalar(reader, type, 1));
+    return emit_binary(reader, OP_MAXIMUM, x, emit_scalar(reader, type, -1));
+}
+
+/* Our integer division truncates: 1 too high where the remainder and divisor differ in sign. */
 static int convert_floor_division(importer *reader, const imported_node *from, int port)
 {
     int quotient = convert_directly(reader, from, port);
-    return listing_type_is_float(listing_attribute_type(from->node, "T"))
-               ? emit_unary(reader, OP_FLOOR, quotient)
-               : quotient;
+    dtype type;
+    if (quotient == NO_TENSOR || !type_attribute(reader, from, "T", DTYPE_F32, &type))
+        return NO_TENSOR;
+    if (dtype_is_real(type))
+        return emit_unary(reader, OP_FLOOR, quotient);
+    if (type == DTYPE_U8)
+        return quotient;
+    int divisor = operand(reader, from, 1);
+    int rest = emit_binary(reader, OP_SUBTRACT, operand(reader, from, 0),
+                           emit_binary(reader, OP_MULTIPLY, quotient, divisor));
+    int sign = integer_sign(reader, rest, type);
+    sign = emit_binary(reader, OP_MULTIPLY, sign, integer_sign(reader, divisor, type));
+    return emit_binary(reader, OP_ADD, quotient,
+                       emit_binary(reader, OP_MINIMUM, sign, emit_scalar(reader, type, 0)));
 }
 
 /* ZerosLike and OnesLike. Clamping first keeps an infinite x from giving NaN. */

@@ -2,6 +2,8 @@
  * skipped, and which convolutions are dilated. Changes only the importer's view of the nodes. */
 #include "formats/tensorflow/importer.h"
 
+#include "base/path.h"
+
 enum {
     /* The longest way from a dropout's mask back to its random numbers. */
     MAX_MASK_DEPTH = 5
@@ -14,28 +16,37 @@ static void pass_on(imported_node *item, int which)
     item->how = &passing_translation;
 }
 
-static bool name_has(const listing_node *item, const char *const *words)
+static bool name_has(const char *name, const char *const *words)
 {
-    while (*words && !strcasestr(item->name, *words))
+    while (*words && !strcasestr(name, *words))
         words++;
     return *words != NULL;
 }
 
-#define NAME_HAS(item, ...) name_has(item, (const char *const[]){__VA_ARGS__, NULL})
+#define NAME_HAS(name, ...) name_has(name, (const char *const[]){__VA_ARGS__, NULL})
+
+/* Flags are often declared without a shape, but real numbers without one are data. */
+static bool is_scalar(const listing_tensor *item)
+{
+    if (item->shape.rank == UNKNOWN)
+        return !listing_type_is_float(item->type);
+    return shape_is_known(&item->shape) && listing_elements(&item->shape) == 1;
+}
 
 /* A flag that the caller would feed is taken to say "not training". One with a default keeps it,
  * unless its name speaks of training. */
 static void assume_phase(importer *reader, const imported_node *item)
 {
     int index = item->node->outputs[0];
-    bool says_inference = NAME_HAS(item->node, "test", "infer", "eval");
-    bool says_training = NAME_HAS(item->node, "train", "phase");
+    const char *name = path_name(item->node->name); /* its scopes say nothing of its meaning */
+    bool says_inference = NAME_HAS(name, "test", "infer", "eval");
+    bool says_training = NAME_HAS(name, "train", "phase");
     bool is_flag = reader->list->tensors[index].type == TYPE_BOOL && item->is_source;
-    if (!says_training && !is_flag)
+    if ((!says_training && !is_flag) || !is_scalar(&reader->list->tensors[index]))
         return;
     imported_tensor *flag = &reader->tensors[index];
     flag->known = true;
-    flag->value = says_inference && !NAME_HAS(item->node, "train");
+    flag->value = says_inference && !NAME_HAS(name, "train", "learning_phase");
     flag->assumption = index;
 }
 
