@@ -59,6 +59,8 @@ endif
 
 engine = static_library('engine', core_sources, full_sources,
   objects: core_objects,
+  # The vector kernels, where the time goes, are built apart and stay optimised for speed.
+  override_options: inference_only ? ['optimization=s'] : [],
   include_directories: includes,
   dependencies: core_dependencies + full_dependencies,
   gnu_symbol_visibility: 'hidden',

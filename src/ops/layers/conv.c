@@ -60,11 +60,6 @@ static const conv_algorithm *choose(const op_site *site, const geometry *sizes)
     return best;
 }
 
-static bool infer(const op_site *site, tensor *output, cnn_error *error)
-{
-    return layer_require_float(site, output, error) && geometry_infer(site, output, error);
-}
-
 static unsigned fusions(const op_site *site)
 {
     geometry sizes = geometry_of(site);
@@ -110,7 +105,7 @@ static void backward(const op_call *call)
 const op op_conv = {.name = "conv",
                     .min_inputs = 2,
                     .max_inputs = 3,
-                    .infer = infer,
+                    .infer = layer_infer_window,
                     .fusions = fusions,
                     .prepare = prepare,
                     .forward = forward,

@@ -30,12 +30,6 @@ static bool infer(const op_site *site, tensor *output, cnn_error *error)
     return layer_require_float(site, output, error) && output_dense_shape(site, output, error);
 }
 
-static unsigned fusions(const op_site *site)
-{
-    (void)site;
-    return FUSE_CLAMP;
-}
-
 static void plan_forward(const op_site *site, dense_state *state, size_t *used)
 {
     const kernel_table *kernels = site->compute.kernels;
@@ -266,7 +260,7 @@ const op op_dense = {.name = "dense",
                      .min_inputs = 2,
                      .max_inputs = 3,
                      .infer = infer,
-                     .fusions = fusions,
+                     .fusions = layer_fuses_clamp,
                      .prepare = prepare,
                      .forward = forward,
                      .backward = backward,

@@ -12,17 +12,6 @@ typedef struct depthwise_state {
     size_t parts, part_floats, weights, row_at;
 } depthwise_state;
 
-static bool infer(const op_site *site, tensor *output, cnn_error *error)
-{
-    return layer_require_float(site, output, error) && geometry_infer(site, output, error);
-}
-
-static unsigned fusions(const op_site *site)
-{
-    (void)site;
-    return FUSE_CLAMP;
-}
-
 static bool prepare(const op_site *site, op_plan *result, region *memory, cnn_error *error)
 {
     depthwise_state *state = region_new(memory, 1, sizeof *state, error);
@@ -174,8 +163,8 @@ static void backward(const op_call *call)
 const op op_depthwise = {.name = "depthwise",
                          .min_inputs = 2,
                          .max_inputs = 3,
-                         .infer = infer,
-                         .fusions = fusions,
+                         .infer = layer_infer_window,
+                         .fusions = layer_fuses_clamp,
                          .prepare = prepare,
                          .forward = forward,
                          .backward = backward,

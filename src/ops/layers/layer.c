@@ -1,6 +1,8 @@
 /* Small things that the float layers share. */
 #include "ops/layers/layer.h"
 
+#include "ops/layers/geometry.h"
+
 #include <string.h>
 
 enum {
@@ -16,6 +18,17 @@ bool layer_require_float(const op_site *site, tensor *output, cnn_error *error)
                         i, dtype_name(site->inputs[i]->type));
     output->type = DTYPE_F32;
     return true;
+}
+
+bool layer_infer_window(const op_site *site, tensor *output, cnn_error *error)
+{
+    return layer_require_float(site, output, error) && geometry_infer(site, output, error);
+}
+
+unsigned layer_fuses_clamp(const op_site *site)
+{
+    (void)site;
+    return FUSE_CLAMP;
 }
 
 void layer_unfuse_gradient(const op_call *call, size_t begin, size_t end)

@@ -12,6 +12,10 @@ enum {
 /* Refuses an input that is not float32, and makes the output float32. */
 bool layer_require_float(const op_site *site, tensor *output, cnn_error *error);
 
+/* The `infer` of convolutions and pools, and the `fusions` of an op that takes only a clamp. */
+bool layer_infer_window(const op_site *site, tensor *output, cnn_error *error);
+unsigned layer_fuses_clamp(const op_site *site);
+
 static inline limits layer_clamp(const op_site *site)
 {
     return (limits){site->low, site->high};

@@ -10,11 +10,6 @@ typedef struct pool_state {
     size_t tasks; /* of the forward pass, over output rows */
 } pool_state;
 
-static bool infer(const op_site *site, tensor *output, cnn_error *error)
-{
-    return layer_require_float(site, output, error) && geometry_infer(site, output, error);
-}
-
 static bool is_halving(const sweep *axis)
 {
     return axis->taps == 2 && axis->stride == 2 && axis->before == 0;
@@ -172,8 +167,8 @@ static void backward(const op_call *call)
 
 #define POOL_OP(op_name)                                                                           \
     {                                                                                              \
-        .name = (op_name), .min_inputs = 1, .max_inputs = 1, .infer = infer, .prepare = prepare,   \
-        .forward = forward, .backward = backward                                                   \
+        .name = (op_name), .min_inputs = 1, .max_inputs = 1, .infer = layer_infer_window,          \
+        .prepare = prepare, .forward = forward, .backward = backward                               \
     }
 
 const op op_max_pool = POOL_OP("max_pool");
