@@ -37,7 +37,7 @@ static const struct family_defaults {
     [FAMILY_LINEAR] = {66 * TERA, 5, 10, 64, 3e-3, 0.01, 0, 0.05},
     [FAMILY_SHALLOW] = {66 * TERA, 5, 15, 64, 2e-3, 0.05, 0.1, 0.2},
     [FAMILY_DEEP] = {80 * TERA, 10, 40, 32, 1e-4, 0.01, 0, 0.2},
-    [FAMILY_NORM_SMALL] = {20 * TERA, 20, 150, 32, 1e-2, 0.1, 0.1, 0.15},
+    [FAMILY_NORM_SMALL] = {16 * TERA, 20, 150, 32, 1e-2, 0.1, 0.1, 0.15},
     [FAMILY_NORM] = {76 * TERA, 20, 300, 32, 3e-3, 0.3, 0.1, 0.15},
 };
 
