@@ -49,12 +49,13 @@ static inline int winograd_span(winograd_form form)
     return form.outputs + form.taps - 1;
 }
 
-/* A span's points are 0, then plus and minus each of these, then infinity. For a span of 6, the
- * usual 1 and 2 would more than double the rounding error. */
+/* A span's points are 0, then plus and minus each of these, then infinity. They are 1, 2 and 1/2,
+ * except in a span of 6, where 1 and 2 would more than double the rounding error. */
 static inline float winograd_point(int side, int pair)
 {
-    static const float points[3][3] = {{1}, {0.75F, 1.5F}, {1, 2, 0.5F}};
-    return points[side / 2 - 2][pair];
+    if (side == 6)
+        return pair ? 1.5F : 0.75F;
+    return pair == 2 ? 0.5F : (float)(pair + 1);
 }
 
 /* A run of tiles, numbered row by row through the batch, and a range of their channels. */

@@ -24,8 +24,8 @@ INLINE void add_rows(const float *const *rows, const float *factors, int count, 
 static void gemv(const float *x, const float *w, size_t w_row, size_t depth, size_t columns,
                  float *y)
 {
-    const float *rows[STREAMS];
-    float factors[STREAMS];
+    const float *rows[STREAMS] = {0};
+    float factors[STREAMS] = {0};
     size_t count = 0;
     for (size_t k = 0; k < depth; k++) {
         rows[count] = w + k * w_row;

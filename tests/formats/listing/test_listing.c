@@ -139,7 +139,7 @@ static int64_t *awkward_numbers(listing *list, rng *stream, int count)
 static const char *random_op(listing *list, rng *stream)
 {
     const op_rule *table = rng_below(stream, 2) ? layer_rules : array_rules;
-    uint32_t rows = 0;
+    uint32_t rows = 1; /* no table is empty */
     while (table[rows].ops)
         rows++;
     const char *ops = table[rng_below(stream, rows)].ops;

@@ -103,6 +103,8 @@ static void evaluate(exact *e)
     op_kind kind = bench->node.op;
     size_t count = shape_elements(&bench->unpooled);
     size_t channels = (size_t)bench->unpooled.dims[bench->unpooled.rank - 1];
+    if (!channels)
+        return;
     memset(e->y, 0, count * sizeof *e->y);
     if (kind == OP_CONV || kind == OP_DEPTHWISE)
         convolve(e);
@@ -188,11 +190,11 @@ void check_against_exact(rig *bench)
 {
     size_t count = shape_elements(&bench->unpooled);
     exact e = {.bench = bench, .y = test_memory(count, sizeof(double))};
-    for (int input = 0; input < bench->site.input_count; input++) {
+    for (int input = 0; input < RIG_INPUTS; input++) {
         size_t elements = shape_elements(&bench->tensors[input].shape);
         e.x[input] = test_memory(elements, sizeof(double));
         e.dx[input] = test_memory(elements, sizeof(double));
-        for (size_t i = 0; i < elements; i++)
+        for (size_t i = 0; input < bench->site.input_count && i < elements; i++)
             e.x[input][i] = bench->inputs[input][i];
     }
     evaluate(&e);
@@ -218,7 +220,7 @@ void check_against_exact(rig *bench)
     bench->inputs[0] = input;
     e.dy = dy;
     evaluate(&e);
-    for (int i = 0; i < bench->site.input_count; i++) {
+    for (int i = 0; i < RIG_INPUTS; i++) {
         if (!bench->gradients[i] || (i > 2 && i < bench->node.input_count))
             continue;
         assert_close(bench, i ? "parameter gradient" : "input gradient", bench->gradients[i],
