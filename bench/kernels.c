@@ -93,16 +93,16 @@ static void stop_unless(bool fine, const cnn_error *error)
     }
 }
 
-typedef struct burn_job {
-    const kernel_table *kernels;
-    double flops;
-} burn_job;
-
-static void run_burn(void *argument)
+/* GFLOP/s of one core. The best of many short trials, since a disturbance only ever lowers it. */
+static double measure_peak(const kernel_table *kernels)
 {
-    burn_job *job = argument;
-    float sink = 0;
-    job->flops = job->kernels->burn(1000000, &sink);
+    double best = 0;
+    for (int trial = 0; trial < 2000; trial++) {
+        float sink = 0;
+        double start = machine_seconds(), flops = kernels->burn(100000, &sink);
+        best = fmax(best, flops / (machine_seconds() - start) / 1e9);
+    }
+    return best;
 }
 
 static void run_layer(void *argument)
@@ -231,8 +231,7 @@ int main(int argc, char **argv)
     stop_unless(compute_select(&ours, NULL, NULL, threads, &error) &&
                     compute_select(&openblas, "openblas", NULL, threads, &error),
                 &error);
-    burn_job burn = {ours.kernels};
-    double seconds = median_seconds(run_burn, &burn), peak = burn.flops / seconds / 1e9;
+    double peak = measure_peak(ours.kernels);
     printf("%s, FMA peak %.0f GFLOP/s a core; OpenBLAS core %s.\n\n", ours.backend, peak,
            kernels_openblas_core());
 
