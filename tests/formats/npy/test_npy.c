@@ -48,7 +48,7 @@ START_TEST(names_what_it_cannot_read)
 {
     static const char *const cases[][2] = {
         {"{'descr': '|O', 'shape': (1,)}", "type '|O'"},
-        {"{'descr': '<f4', 'shape': (1000000000,)}", "truncated"},
+        {"{'descr': '<f4', 'shape': (100000000,)}", "truncated"},
         {"{'descr': '<f4', 'shape': (4294967296, 4294967296)}", "4294967296"},
         {"{'descr': '<f4', 'shape': (-1,)}", "damaged"},
         {"{'descr': '<f4', 'shape': (1,1,1,1,1,1,1,1,1)}", "axes"},
