@@ -34,15 +34,17 @@ extern "C" {
 /* The library's version, such as "0.1.0". */
 CNN_API const char *cnn_version(void);
 
+/* A model with its labels and preprocessing, and the working memory to run one. */
 typedef struct cnn_model cnn_model;
 typedef struct cnn_context cnn_context;
 
+/* How to load a model. Nothing that it points to is needed after the call. */
 typedef struct cnn_load_options {
     size_t size;
     const char *backend;     /* "auto", "reference", "openblas", "avx2", "avx512" or "neon" */
     const char *labels_path; /* a file with one label a line */
-    /* For a model that does not say: it takes (pixel - mean) / std, for pixels from 0 to 255. Each
-     * points to three numbers, for red, green and blue. */
+    /* The model takes (pixel - mean) / std, for pixels from 0 to 255. Each points to three numbers,
+     * for red, green and blue. They replace a range that the model states, as ours all do. */
     const float *mean, *std;
     int threads; /* of each context; 0 means 1, and -1 all the cores */
     int digit;   /* 1: clean pictures up to look like MNIST; -1: never; 0: as the model says */
@@ -58,10 +60,10 @@ CNN_API cnn_status cnn_model_load_memory(const void *data, size_t size,
                                          const cnn_load_options *options, cnn_model **model,
                                          cnn_error *error);
 
-/* Free the model's contexts first. Harmless on NULL. */
+/* Frees a model, with its labels and tensors. Free its contexts first. Harmless on NULL. */
 CNN_API void cnn_model_free(cnn_model *model);
 
-/* 0 if the model is not an image classifier; cnn_run still works then. */
+/* The number of classes, or 0 if the model is not an image classifier; cnn_run still works then. */
 CNN_API int cnn_model_class_count(const cnn_model *model);
 
 /* A class's name, which is its number if the model has no labels; NULL past the last. */
@@ -93,18 +95,20 @@ typedef struct cnn_tensor {
     int32_t zero_point;         /* zero_point); otherwise both are 0 */
 } cnn_tensor;
 
-/* The model's input or output number `index`, without data; NULL past the last. */
+/* The model's input number `index`, without data; NULL past the last. */
 CNN_API const cnn_tensor *cnn_model_input(const cnn_model *model, int index);
+
+/* The same for its outputs. */
 CNN_API const cnn_tensor *cnn_model_output(const cnn_model *model, int index);
 
-/* A context holds the memory and threads for one prediction or run at a time. On failure
- * `*result` is NULL. */
+/* Makes a context, which holds the memory and threads for one prediction or run at a time. On
+ * failure `*result` is NULL. */
 CNN_API cnn_status cnn_context_new(const cnn_model *model, cnn_context **result, cnn_error *error);
 
-/* Harmless on NULL. */
+/* Frees a context and ends its threads. Harmless on NULL. */
 CNN_API void cnn_context_free(cnn_context *context);
 
-/* It belongs to the context, and holds until that is used again. */
+/* An answer. It belongs to the context, and holds until that is used again. */
 typedef struct cnn_prediction {
     int index; /* of the likeliest class */
     float probability;
@@ -134,6 +138,7 @@ CNN_API cnn_status cnn_predict_file(cnn_context *context, const char *path,
 CNN_API cnn_status cnn_run(cnn_context *context, const cnn_tensor *inputs, int input_count,
                            cnn_tensor *outputs, int output_count, cnn_error *error);
 
+/* How to export a model. */
 typedef struct cnn_export_options {
     size_t size;
     const char *format; /* "cnn", "pb", "tflite" or "savedmodel"; by default the path's extension */
@@ -143,7 +148,9 @@ typedef struct cnn_export_options {
 } cnn_export_options;
 
 /* Writes the model for inference, as `cnn export` does, with its labels and preprocessing. A
- * failure leaves an earlier file as it was. The inference-only library lacks this function. */
+ * `path` that ends in a slash means a SavedModel. The file or folder that the model was loaded from
+ * is refused, and a failure leaves an earlier file as it was. The inference-only library lacks this
+ * function. */
 CNN_API cnn_status cnn_export(const cnn_model *model, const char *path,
                               const cnn_export_options *options, cnn_error *error);
 

@@ -1,5 +1,5 @@
-/* libcnn: trains a classifier. The conventions are those of cnn.h. The inference-only library lacks
- * this part. */
+/* libcnn: builds and trains a classifier. The conventions are those of cnn.h. The inference-only
+ * library lacks this part. */
 #ifndef CNN_TRAIN_H
 #define CNN_TRAIN_H
 
@@ -24,6 +24,7 @@ typedef struct cnn_progress {
     double train_loss, train_accuracy, test_loss, test_accuracy;
 } cnn_progress;
 
+/* What to train, on what, and how. */
 typedef struct cnn_train_options {
     size_t size;
 
@@ -48,6 +49,11 @@ typedef struct cnn_train_options {
     int threads;    /* 0 means all the cores */
     int no_augment; /* nonzero: train on the pictures as they are */
 } cnn_train_options;
+
+/* Builds `net` or `net_text` with random weights from `seed`: to check a design, or to time or
+ * export it before any training. The sizes and `class_count` are by default the net's own. Of the
+ * other options only `class_names` and `backend` count. On failure `*model` is NULL. */
+CNN_API cnn_status cnn_build(const cnn_train_options *options, cnn_model **model, cnn_error *error);
 
 /* Builds the net, trains it and returns the model, whose contexts have one thread each. Nothing is
  * written but the cache of a data set: save the model with cnn_export. On failure `*model` is

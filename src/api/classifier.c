@@ -127,11 +127,27 @@ static void assume_pixel_range(const tensor *input, preprocessing *steps)
     }
 }
 
+void warn_of_new_range(const preprocessing *stated, const preprocessing *used,
+                       const observer *watcher)
+{
+    for (int i = 0; stated->known && i < used->channels; i++) {
+        if (stated->mean[i] != used->mean[i] || stated->deviation[i] != used->deviation[i]) {
+            observer_notice(watcher, NOTICE_WARNING,
+                            "the model states that it takes pixels with mean %g and std %g; --mean "
+                            "and --std replace that with %g and %g",
+                            stated->mean[i], stated->deviation[i], used->mean[i],
+                            used->deviation[i]);
+            return;
+        }
+    }
+}
+
 static bool settle_preprocessing(classifier *subject, const classifier_options *options,
                                  cnn_error *error)
 {
     graph *model = subject->model;
     preprocessing *steps = &model->preprocessing;
+    const preprocessing stated = *steps;
     bool assumed = !steps->known && !options->has_mean && !options->has_deviation;
     if (!steps->known)
         assume_pixel_range(&model->tensors[model->inputs[0]], steps);
@@ -149,6 +165,7 @@ static bool settle_preprocessing(classifier *subject, const classifier_options *
     for (int i = 0; i < steps->channels; i++)
         if (steps->deviation[i] == 0)
             return FAIL(error, CNN_ERROR_INVALID, "the pixels' std is 0; set it with --std");
+    warn_of_new_range(&stated, steps, options->watcher);
     if (assumed)
         observer_notice(options->watcher, NOTICE_INFO,
                         "Assuming %s pixels from %.3g to %.3g; --mean and --std set the range.%s",

@@ -58,6 +58,11 @@ bool classifier_is_optional(const classifier_options *options, const cnn_error *
 bool classifier_annotate(const classifier *subject, const classifier_options *options,
                          graph *source, cnn_error *error);
 
+/* Says so if --mean or --std has replaced a range that the model states. A classifier does this by
+ * itself, through its options' watcher. */
+void warn_of_new_range(const preprocessing *stated, const preprocessing *used,
+                       const observer *watcher);
+
 /* Takes any number of pictures, prepared by model->preprocessing (image/prepare.h, dataset_fill),
  * and writes class_count probabilities for each. Allocates nothing. */
 void classifier_run(const classifier *subject, context *state, const float *inputs, size_t count,

@@ -1,13 +1,16 @@
 /* The public function that exports. */
 #include "api/handles.h"
 
+#include "api/destination.h"
 #include "formats/export.h"
+
+ASSERT_ENDS_WITH(cnn_export_options, batch);
 
 static bool choose_format(const char *name, const char *path, model_format *format,
                           cnn_error *error)
 {
     if (!name)
-        return format_from_extension(path, format) ||
+        return destination_format(path, format) ||
                FAIL(error, CNN_ERROR_ARGUMENT, "cannot tell the format from '%s'", path);
     for (*format = FORMAT_CNN; *format <= FORMAT_SAVED_MODEL; ++*format)
         if (strcmp(name, model_format_name(*format)) == 0)
@@ -33,6 +36,7 @@ static bool export_with(const cnn_model *model, const char *path, const cnn_expo
         .output_name_count = given->output_name != NULL,
     };
     return choose_format(given->format, path, &options.format, error) &&
+           (!model->origin || destination_check(model->origin, path, error)) &&
            model_export(model->source, path, &options, error);
 }
 
@@ -41,8 +45,10 @@ cnn_status cnn_export(const cnn_model *model, const char *path, const cnn_export
 {
     cnn_error failure;
     cnn_export_options given;
+    locale_t before = 0;
     bool ok = REQUIRE(model, &failure) && REQUIRE(path, &failure) &&
               options_copy(&given, sizeof given, options, &failure) &&
-              export_with(model, path, &given, &failure);
+              locale_enter(&before, &failure) && export_with(model, path, &given, &failure);
+    locale_leave(before);
     return status_return(ok, &failure, error);
 }

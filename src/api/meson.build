@@ -1,2 +1,2 @@
-core_sources += files('classifier.c', 'classify.c', 'context.c', 'model.c', 'session.c')
-full_sources += files('export.c', 'train.c')
+core_sources += files('call.c', 'classifier.c', 'classify.c', 'context.c', 'model.c', 'session.c')
+full_sources += files('build.c', 'destination.c', 'export.c', 'train.c')

@@ -5,46 +5,18 @@
 #include "formats/load.h"
 #include "runtime/infer.h"
 
+#include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 
 _Static_assert(CNN_MAX_RANK == MAX_RANK && (int)CNN_INT16 == (int)DTYPE_I16 &&
                    CNN_INT16 + 1 == DTYPE_COUNT,
                "cnn_tensor mirrors tensor");
-
-enum {
-    LARGEST_OPTIONS = 4096 /* a larger size was never set */
-};
+ASSERT_ENDS_WITH(cnn_load_options, digit);
 
 const char *cnn_version(void)
 {
     return CNN_VERSION;
-}
-
-bool options_copy(void *ours, size_t size, const void *theirs, cnn_error *error)
-{
-    memset(ours, 0, size);
-    if (!theirs)
-        return true;
-    size_t given = *(const size_t *)theirs;
-    if (given < sizeof given || given > LARGEST_OPTIONS)
-        return FAIL(error, CNN_ERROR_ARGUMENT, "the options' size is not set; use CNN_OPTIONS");
-    for (size_t i = size; i < given; i++)
-        if (((const uint8_t *)theirs)[i])
-            return FAIL(error, CNN_ERROR_UNSUPPORTED,
-                        "an option is set that libcnn " CNN_VERSION " does not have");
-    memcpy(ours, theirs, MIN(given, size));
-    return true;
-}
-
-cnn_status status_return(bool succeeded, const cnn_error *failure, cnn_error *error)
-{
-    if (error && succeeded) {
-        error->status = CNN_OK;
-        error->message[0] = 0;
-    } else if (error) {
-        *error = *failure;
-    }
-    return succeeded ? CNN_OK : failure->status;
 }
 
 cnn_tensor tensor_to_public(const tensor *item)
@@ -74,6 +46,17 @@ static bool describe_ends(cnn_model *model, cnn_error *error)
     return model->ends != NULL;
 }
 
+static bool check_range(const classifier_options *options, cnn_error *error)
+{
+    for (size_t i = 0; i < COUNT_OF(options->mean); i++) {
+        float deviation = options->has_deviation ? options->deviation[i] : 1;
+        if (!isfinite(options->mean[i]) || !isfinite(deviation) || deviation <= 0)
+            return FAIL(error, CNN_ERROR_ARGUMENT,
+                        "mean and std are three finite numbers each, and std's are above 0");
+    }
+    return true;
+}
+
 static bool make_classifier(cnn_model *model, const char *path, const cnn_load_options *given,
                             cnn_error *error)
 {
@@ -86,12 +69,24 @@ static bool make_classifier(cnn_model *model, const char *path, const cnn_load_o
         memcpy(options.mean, given->mean, sizeof options.mean);
     if (given->std)
         memcpy(options.deviation, given->std, sizeof options.deviation);
+    if (!check_range(&options, error))
+        return false;
     graph *copy = graph_copy(model->source, false, error);
     model->subject = copy ? classifier_new(copy, path, &options, error) : NULL;
     if (model->subject)
         return classifier_annotate(model->subject, &options, model->source, error);
     model->why_not = *error;
     return classifier_is_optional(&options, error);
+}
+
+/* Absolute, since the program may change its folder. A pipe has no such path. */
+static bool remember_origin(cnn_model *model, const char *path, cnn_error *error)
+{
+    char absolute[PATH_MAX];
+    if (!path || !realpath(path, absolute))
+        return true;
+    model->origin = region_text(&model->source->memory, absolute, strlen(absolute), error);
+    return model->origin != NULL;
 }
 
 cnn_model *model_wrap(graph *source, const char *path, const cnn_load_options *options,
@@ -106,7 +101,8 @@ cnn_model *model_wrap(graph *source, const char *path, const cnn_load_options *o
     model->raw = options->digit < 0;
     int threads = options->threads < 0 ? 0 : MAX(options->threads, 1);
     if (compute_select(&model->compute, options->backend, NULL, threads, error) &&
-        describe_ends(model, error) && make_classifier(model, path, options, error))
+        remember_origin(model, path, error) && describe_ends(model, error) &&
+        make_classifier(model, path, options, error))
         return model;
     cnn_model_free(model);
     return NULL;
@@ -118,9 +114,11 @@ cnn_status cnn_model_load(const char *path, const cnn_load_options *options, cnn
     cnn_error failure;
     cnn_load_options given;
     cnn_model *result = NULL;
+    locale_t before = 0;
     if (REQUIRE(path, &failure) && REQUIRE(model, &failure) &&
-        options_copy(&given, sizeof given, options, &failure))
+        options_copy(&given, sizeof given, options, &failure) && locale_enter(&before, &failure))
         result = model_wrap(model_load(path, NULL, NULL, &failure), path, &given, &failure);
+    locale_leave(before);
     if (model)
         *model = result;
     return status_return(result != NULL, &failure, error);
@@ -132,10 +130,12 @@ cnn_status cnn_model_load_memory(const void *data, size_t size, const cnn_load_o
     cnn_error failure;
     cnn_load_options given;
     cnn_model *result = NULL;
+    locale_t before = 0;
     if (REQUIRE(data, &failure) && REQUIRE(model, &failure) &&
-        options_copy(&given, sizeof given, options, &failure))
+        options_copy(&given, sizeof given, options, &failure) && locale_enter(&before, &failure))
         result = model_wrap(model_load_bytes((bytes){data, size}, NULL, &failure), NULL, &given,
                             &failure);
+    locale_leave(before);
     if (model)
         *model = result;
     return status_return(result != NULL, &failure, error);

@@ -63,6 +63,18 @@ static bool read_arrays(const cnn_train_options *given, dataset_arrays *arrays, 
     return true;
 }
 
+static bool check_choices(const cnn_train_options *given, cnn_error *error)
+{
+    if (given->dataset && (given->train.count || given->test.count))
+        return FAIL(error, CNN_ERROR_ARGUMENT, "give either a data set or samples, not both");
+    if (given->net && given->net_text)
+        return FAIL(error, CNN_ERROR_ARGUMENT, "give either net or net_text, not both");
+    if (given->epochs < 0 || given->batch < 0 || !(given->learning_rate >= 0))
+        return FAIL(error, CNN_ERROR_ARGUMENT,
+                    "epochs, batch and learning_rate must be above 0, or 0 for the default");
+    return true;
+}
+
 static graph *train_with(const cnn_train_options *given, cnn_error *error)
 {
     relay link = {given, {"", 0, 0, 0, NAN, NAN, NAN, NAN}};
@@ -86,7 +98,7 @@ static graph *train_with(const cnn_train_options *given, cnn_error *error)
     job.settings.seed = given->seed;
     job.settings.has_seed = given->seed != 0;
     train_outcome outcome;
-    if ((!given->dataset && !read_arrays(given, &arrays, error)) ||
+    if (!check_choices(given, error) || (!given->dataset && !read_arrays(given, &arrays, error)) ||
         !compute_select(&job.compute, given->backend, NULL, given->threads, error))
         return NULL;
     return train(&job, &outcome, error);

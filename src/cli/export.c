@@ -1,6 +1,7 @@
 /* cnn export: writes a model in another format. */
 #include "cli/export.h"
 
+#include "api/destination.h"
 #include "base/path.h"
 #include "base/size.h"
 #include "check/rewrite.h"
@@ -12,7 +13,6 @@
 #include "ops/operands.h"
 
 #include <math.h>
-#include <sys/stat.h>
 
 /* How far results may move: by rounding alone, and with narrower numbers before it is a worry. */
 #define EXACT_TOLERANCE 1e-3
@@ -76,40 +76,13 @@ typedef struct export_job {
     export_outcome outcome;
 } export_job;
 
-static bool same_file(const char *a, const char *b)
-{
-    struct stat first, second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
-/* A SavedModel goes by the name of its folder or of the file in it. */
-static const char *model_file(region *memory, const char *path, cnn_error *error)
-{
-    return path_is_folder(path) ? path_join(memory, path, "saved_model.pb", error) : path;
-}
-
-static bool check_not_source(const char *source, const char *out, cnn_error *error)
-{
-    region memory = {0};
-    const char *from = model_file(&memory, source, error), *to = model_file(&memory, out, error);
-    bool ok =
-        from && to &&
-        ((!same_file(source, out) && !same_file(from, to)) ||
-         FAIL(error, CNN_ERROR_ARGUMENT, "%s is the model itself; write to another name", out));
-    region_free(&memory);
-    return ok;
-}
-
 static bool choose_format(const invocation *call, model_format *format, cnn_error *error)
 {
     const export_flags *given = call->options;
     if (flag_given(call, "--format"))
         *format = (model_format)given->format;
-    else if (!*path_name(given->out))
-        *format = FORMAT_SAVED_MODEL;
-    else if (format_from_extension(given->out, format) && *format <= FORMAT_SAVED_MODEL)
-        *format = *format == FORMAT_SAVED_MODEL ? FORMAT_GRAPH_DEF : *format;
+    else if (destination_format(given->out, format))
+        return true;
     else if (given->target != FOR_ANY)
         *format = given->target == FOR_TFLITE ? FORMAT_TFLITE : FORMAT_GRAPH_DEF;
     else
@@ -154,19 +127,6 @@ static bool is_own_end(const export_job *job, const char *name)
     return own;
 }
 
-static void warn_of_new_range(const preprocessing *before, const preprocessing *after)
-{
-    for (int i = 0; before->known && i < after->channels; i++) {
-        if (before->mean[i] != after->mean[i] || before->deviation[i] != after->deviation[i]) {
-            print_warning("the model states that it takes pixels with mean %g and std %g; --mean "
-                          "and --std replace that with %g and %g",
-                          before->mean[i], before->deviation[i], after->mean[i],
-                          after->deviation[i]);
-            return;
-        }
-    }
-}
-
 /* Gives the source the labels and preprocessing that `predict` would use with these flags. */
 static bool describe_source(export_job *job, cnn_error *error)
 {
@@ -183,7 +143,7 @@ static bool describe_source(export_job *job, cnn_error *error)
     if (!subject && job->cut.output_count && job->source->label_count &&
         !is_own_end(job, job->cut.outputs[0]))
         job->source->label_count = 0;
-    warn_of_new_range(&stated, &job->source->preprocessing);
+    warn_of_new_range(&stated, &job->source->preprocessing, &job->call->watcher);
     classifier_free(subject);
     return ok;
 }
@@ -314,7 +274,7 @@ static bool rewrite(export_job *job, cnn_error *error)
 static bool convert(export_job *job, cnn_error *error)
 {
     const char *out = job->outcome.path;
-    if (!check_not_source(job->path, out, error))
+    if (!destination_check(job->path, out, error))
         return false;
     if (job->outcome.format != FORMAT_SAVED_MODEL && path_is_folder(out))
         return FAIL(error, CNN_ERROR_IO, "cannot write %s: it is a folder", out);

@@ -1,4 +1,7 @@
-suites += {'api': files('test_api.c')}
+suites += {'api': files('test_api.c'), 'threads': files('routes.c', 'test_threads.c')}
+if cc.has_function('mallinfo2', prefix: '#include <malloc.h>')
+  suites += {'growth': files('routes.c', 'test_growth.c')}
+endif
 
 wrapped = []
 foreach function : ['malloc', 'calloc', 'realloc', 'aligned_alloc', 'strdup', 'region_new']

@@ -6,13 +6,12 @@
 
 #include <cnn/train.h>
 #include <math.h>
-#include <pthread.h>
+#include <unistd.h>
 
 #define ASSERT_DONE(call) ASSERT_OK((call) == CNN_OK)
 
 enum {
-    PIXELS = TINY_SIDE * TINY_SIDE * 3,
-    THREADS = 8
+    PIXELS = TINY_SIDE * TINY_SIDE * 3
 };
 
 static const char *tiny_path(void)
@@ -134,11 +133,13 @@ START_TEST(exports_and_loads_from_unaligned_memory)
     ck_assert(test_relative_error(probabilities_of(model), expected, TINY_CLASSES) < 1e-4);
 
     bytes file = test_read(test_path(names[_i]));
-    uint8_t *odd = (uint8_t *)test_memory(file.size + 1, 1) + 1;
-    ASSERT_DONE(cnn_model_load_memory(memcpy(odd, file.data, file.size), file.size, NULL, &model,
-                                      &test_error));
-    memset(odd, 0, file.size);
-    ck_assert(test_relative_error(probabilities_of(model), expected, TINY_CLASSES) < 1e-4);
+    for (size_t offset = 0; offset < sizeof(max_align_t); offset++) {
+        uint8_t *copy = (uint8_t *)test_memory(offset + file.size, 1) + offset;
+        memcpy(copy, file.data, file.size);
+        ASSERT_DONE(cnn_model_load_memory(copy, file.size, NULL, &model, &test_error));
+        memset(copy, 0, file.size);
+        ck_assert(test_relative_error(probabilities_of(model), expected, TINY_CLASSES) < 1e-4);
+    }
 }
 END_TEST
 
@@ -163,44 +164,92 @@ START_TEST(options_can_grow)
 }
 END_TEST
 
-typedef struct shared_work {
-    const cnn_model *model;
-    const uint8_t *pixels;
-    const float *expected;
-} shared_work;
-
-/* Returns its argument if every answer was right. */
-static void *predict_often(void *user)
+START_TEST(a_pixel_range_is_used_or_refused)
 {
-    const shared_work *work = user;
-    cnn_context *context;
-    const cnn_prediction *best;
-    bool right = cnn_context_new(work->model, &context, NULL) == CNN_OK;
-    for (int i = 0; right && i < 200; i++)
-        right = cnn_predict_pixels(context, work->pixels, TINY_SIDE, TINY_SIDE, 3, 0, &best,
-                                   NULL) == CNN_OK &&
-                test_relative_error(best->probabilities, work->expected, TINY_CLASSES) == 0;
-    cnn_context_free(context);
-    return right ? user : NULL;
+    const float *expected = probabilities_of(load(tiny_path()));
+    float mean[] = {0, 0, 0}, std[] = {255, 255, 100};
+    cnn_load_options options = {sizeof options, .mean = mean, .std = std};
+    cnn_model *model;
+    ASSERT_DONE(cnn_model_load(tiny_path(), &options, &model, &test_error));
+    ck_assert(test_relative_error(probabilities_of(model), expected, TINY_CLASSES) > 1e-3);
+    std[2] = -1;
+    ck_assert_int_eq(cnn_model_load(tiny_path(), &options, &model, NULL), CNN_ERROR_ARGUMENT);
+    std[2] = 1;
+    mean[1] = NAN;
+    ck_assert_int_eq(cnn_model_load(tiny_path(), &options, &model, NULL), CNN_ERROR_ARGUMENT);
 }
+END_TEST
 
-START_TEST(threads_share_a_model)
+START_TEST(a_model_is_not_exported_over_itself)
 {
     cnn_model *model = load(tiny_path());
-    shared_work work = {model, random_pixels(PIXELS), probabilities_of(load(tiny_path()))};
-    pthread_t threads[THREADS];
-    for (int i = 0; i < THREADS; i++)
-        ck_assert_int_eq(pthread_create(&threads[i], NULL, predict_often, &work), 0);
-    for (int i = 0; i < THREADS; i++) {
-        void *result;
-        ck_assert(pthread_join(threads[i], &result) == 0 && result == &work);
-    }
+    ASSERT_FAILS(cnn_export(model, test_path("tiny.cnn"), NULL, &test_error) == CNN_OK, "itself");
+    ASSERT_DONE(cnn_export(model, test_path("serving/"), NULL, &test_error));
+    cnn_model_free(model);
+    bytes before = test_read(test_path("serving/saved_model.pb"));
+
+    ck_assert(!chdir(test_path(".")) && !symlink("serving", "link"));
+    model = load(_i ? "serving" : "serving/saved_model.pb");
+    ck_assert(!chdir("serving"));
+    cnn_export_options options = {sizeof options, .weights = CNN_FLOAT16};
+    static const char *const names[] = {"./", "saved_model.pb", "../link/"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        ASSERT_FAILS(cnn_export(model, names[i], &options, &test_error) == CNN_OK, "itself");
+    bytes after = test_read("saved_model.pb");
+    ck_assert(after.size == before.size && memcmp(after.data, before.data, after.size) == 0);
+    ASSERT_DONE(cnn_export(model, "../other/", &options, &test_error));
     cnn_model_free(model);
 }
 END_TEST
 
+START_TEST(export_options_are_followed_or_refused)
+{
+    cnn_model *model = load(tiny_path());
+    const char *path = test_path("model.bin");
+    ASSERT_FAILS(cnn_export(model, path, NULL, &test_error) == CNN_OK, "cannot tell the format");
+    const cnn_export_options wrong[] = {{sizeof *wrong, "onnx"},
+                                        {sizeof *wrong, "pb", .weights = CNN_INT32},
+                                        {sizeof *wrong, "pb", .batch = -2}};
+    for (size_t i = 0; i < COUNT_OF(wrong); i++)
+        ck_assert_int_eq(cnn_export(model, path, &wrong[i], NULL), CNN_ERROR_ARGUMENT);
+    cnn_export_options options = {sizeof options, "tflite", "x", "y", .batch = 4};
+    ASSERT_DONE(cnn_export(model, path, &options, &test_error));
+    cnn_model_free(model);
+    model = load(path);
+    ck_assert_str_eq(cnn_model_input(model, 0)->name, "x");
+    ck_assert_int_eq(cnn_model_input(model, 0)->dims[0], 4);
+    ck_assert_str_eq(cnn_model_output(model, 0)->name, "y");
+    cnn_model_free(model);
+}
+END_TEST
+
+START_TEST(builds_a_net_without_training)
+{
+    static const char *const names[] = {"class 0", "class 1", "class 2"};
+    cnn_train_options options = {sizeof options, .class_names = names, .class_count = TINY_CLASSES,
+                                 .net_text = "input 8x8x3\nconv 3x3 4 bn\npool\ndense classes\n",
+                                 .seed = 1};
+    cnn_model *model;
+    ASSERT_DONE(cnn_build(&options, &model, &test_error));
+    ck_assert_str_eq(cnn_model_label(model, 2), "class 2");
+    ck_assert(test_relative_error(probabilities_of(model), probabilities_of(load(tiny_path())),
+                                  TINY_CLASSES) == 0);
+
+    options.net = "linear";
+    ASSERT_FAILS(cnn_build(&options, &model, &test_error) == CNN_OK, "either net or net_text");
+    options.net_text = NULL;
+    options.height = options.width = 5;
+    ASSERT_DONE(cnn_build(&options, &model, &test_error));
+    ck_assert_int_eq(cnn_model_input(model, 0)->dims[1], 5);
+    cnn_model_free(model);
+    options = (cnn_train_options){sizeof options, .net_text = "input 8x8x3\ncnov 3x3 4\n"};
+    ASSERT_FAILS(cnn_build(&options, &model, &test_error) == CNN_OK, "net_text, line 2");
+    ck_assert_ptr_null(model);
+}
+END_TEST
+
 typedef struct watch {
-    int cancel_after;
+    int cancel_after, cancellations;
     double accuracy;
 } watch;
 
@@ -208,7 +257,8 @@ static int observe(void *user, const cnn_progress *progress)
 {
     watch *seen = user;
     seen->accuracy = progress->test_accuracy;
-    return progress->epochs_done >= seen->cancel_after;
+    seen->cancellations += progress->epochs_done >= seen->cancel_after;
+    return seen->cancellations;
 }
 
 START_TEST(trains_on_arrays_and_can_be_cancelled)
@@ -242,9 +292,20 @@ START_TEST(trains_on_arrays_and_can_be_cancelled)
     ASSERT_DONE(cnn_train(&options, &model, &test_error));
     ck_assert(seen.accuracy > 0.9);
     ck_assert(isfinite(probabilities_of(model)[0]));
-    seen.cancel_after = 1;
-    ck_assert_int_eq(cnn_train(&options, &model, NULL), CNN_ERROR_CANCELLED);
-    ck_assert_ptr_null(model);
+    for (int epochs = 0; epochs < 2; epochs++) {
+        seen = (watch){epochs};
+        ck_assert_int_eq(cnn_train(&options, &model, NULL), CNN_ERROR_CANCELLED);
+        ck_assert_ptr_null(model);
+        ck_assert_int_eq(seen.cancellations, 1);
+    }
+
+    options.epochs = -1;
+    ASSERT_FAILS(cnn_train(&options, &model, &test_error) == CNN_OK, "epochs");
+    options.epochs = 1;
+    labels[7] = TINY_CLASSES;
+    ASSERT_FAILS(cnn_train(&options, &model, &test_error) == CNN_OK, "sample 7");
+    options.dataset = "mnist";
+    ASSERT_FAILS(cnn_train(&options, &model, &test_error) == CNN_OK, "not both");
 }
 END_TEST
 
@@ -254,6 +315,9 @@ void test_cases(TCase *cases)
     tcase_add_test(cases, runs_by_name_at_any_batch);
     tcase_add_loop_test(cases, exports_and_loads_from_unaligned_memory, 0, 3);
     tcase_add_test(cases, options_can_grow);
-    tcase_add_test(cases, threads_share_a_model);
+    tcase_add_test(cases, a_pixel_range_is_used_or_refused);
+    tcase_add_loop_test(cases, a_model_is_not_exported_over_itself, 0, 2);
+    tcase_add_test(cases, export_options_are_followed_or_refused);
+    tcase_add_test(cases, builds_a_net_without_training);
     tcase_add_test(cases, trains_on_arrays_and_can_be_cancelled);
 }

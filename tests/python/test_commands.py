@@ -186,6 +186,16 @@ def test_export_does_not_replace_its_source(cnn, model):
     assert "itself" in cnn("export", model, "--out", model, "--weights", "int8", status=1).stderr
 
 
+def test_replacing_a_stated_pixel_range_warns_once(cnn, model, photos, tmp_path):
+    for arguments in (
+        ["predict", photos / "blue", "--model", model],
+        ["eval", "--dataset", photos, "--model", model],
+        ["export", model, "--out", tmp_path / "m.tflite"],
+    ):
+        assert cnn(*arguments, "--mean", 127.5, "--quiet").stderr.count("replace that") == 1
+        assert "replace that" not in cnn(*arguments, "--mean", 0, "--std", 255).stderr
+
+
 def test_foreign_flags(cnn, model, photos, tmp_path):
     cnn("export", model, "--out", tmp_path / "m.pb")
     (tmp_path / "m.pb.preprocessing.txt").unlink()
