@@ -20,7 +20,7 @@ public_only = custom_target('public_only',
   input: joined,
   output: 'cnn.o',
 )
-static_library('cnn', public_only, install: true)
+static_cnn = static_library('cnn', public_only, install: true)
 
 headers = ['../include/cnn/cnn.h', '../include/cnn/status.h']
 if not inference_only
@@ -28,13 +28,27 @@ if not inference_only
 endif
 install_headers(headers, subdir: 'cnn')
 
-import('pkgconfig').generate(shared_cnn,
+# Link flags and not package names, which would make `pkg-config --cflags cnn` fail for anyone who
+# lacks their headers. stb_image is compiled in.
+link_flags = {'zlib': '-lz', 'libjpeg': '-ljpeg', 'libwebp': '-lwebp', 'stb': []}
+private_libraries = []
+foreach library : library_dependencies
+  is_package = library.type_name() == 'pkgconfig'
+  private_libraries += is_package ? link_flags.get(library.name(), library) : library
+endforeach
+import('pkgconfig').generate(
+  name: 'cnn',
   description: 'Trains, runs and exports image classifiers',
-  libraries_private: library_dependencies,
+  libraries: ['-L${libdir}', '-lcnn'],
+  libraries_private: private_libraries,
 )
 
-cnn_dependency = declare_dependency(
-  link_with: shared_cnn,
-  include_directories: include_directories('../include'),
+public_includes = include_directories('../include')
+cnn_dependency = declare_dependency(link_with: shared_cnn, include_directories: public_includes)
+cnn_static_dependency = declare_dependency(
+  link_with: static_cnn,
+  include_directories: public_includes,
+  dependencies: library_dependencies,
 )
-meson.override_dependency('cnn', cnn_dependency)
+meson.override_dependency('cnn', cnn_dependency, static: false)
+meson.override_dependency('cnn', cnn_static_dependency, static: true)

@@ -1,6 +1,7 @@
 """What `meson install` leaves works with no source tree, from C and from C++."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -27,8 +28,13 @@ def find(root, name):
 
 
 def compile_example(root, compiler, name, folder, static=False):
+    return compile_source(root, compiler, SOURCE / "examples" / f"{name}.c", folder / name, static)
+
+
+def compile_source(root, compiler, source, program, static=False):
     libraries = find(root, "libcnn.a").parent
-    settings = {"PKG_CONFIG_PATH": str(libraries / "pkgconfig")}
+    # No other package is in sight, as for a user who has none of our dependencies' headers.
+    settings = {"PKG_CONFIG_LIBDIR": str(libraries / "pkgconfig"), "PKG_CONFIG_PATH": ""}
     prefix = f"--define-variable=prefix={find(root, 'cnn.h').parents[2]}"
     query = ["pkg-config", prefix, "--cflags", "--libs", "cnn", *["--static"] * static]
     flags = output(*query, env=os.environ | settings).split()
@@ -36,9 +42,9 @@ def compile_example(root, compiler, name, folder, static=False):
         flags = ["-l:libcnn.a" if flag == "-lcnn" else flag for flag in flags]
     else:
         flags.append(f"-Wl,-rpath,{libraries}")
-    strict = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-o", folder / name]
-    output(*compiler.split(), *strict, SOURCE / "examples" / f"{name}.c", *flags)
-    return folder / name
+    strict = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-o", program]
+    output(*compiler.split(), *strict, source, *flags)
+    return program
 
 
 @pytest.mark.parametrize(
@@ -52,12 +58,72 @@ def test_examples(root, tmp_path, compiler, static):
     assert output(classify, "stripes.tflite", "a.pgm", cwd=tmp_path).startswith("a.pgm: column")
 
 
+def headers(root):
+    return "".join(path.read_text() for path in find(root, "cnn.h").parent.iterdir())
+
+
 @pytest.mark.parametrize(("name", "flag"), [("libcnn.so.0", "--dynamic"), ("libcnn.a", "-g")])
 def test_only_public_symbols(root, name, flag):
     lines = output("nm", flag, "--defined-only", find(root, name)).splitlines()
     symbols = [line.split()[2] for line in lines if len(line.split()) == 3]
+    declared = re.findall(r"^CNN_API [^(]*\b(cnn_\w+)\(", headers(root), re.MULTILINE)
     assert "cnn_model_load" in symbols
-    assert [symbol for symbol in symbols if not symbol.startswith("cnn_")] == []
+    assert sorted(symbols) == sorted(declared)
+
+
+def test_every_function_is_documented(root):
+    assert re.findall(r"(?<!\*/)\nCNN_API .*", headers(root)) == []
+
+
+@pytest.mark.parametrize("compiler", ["cc -std=c99", "c++ -std=c++11"])
+def test_each_header_stands_alone(root, compiler):
+    folder = find(root, "cnn.h").parent
+    flags = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-fsyntax-only", "-I", folder.parent]
+    language = "c++" if "++" in compiler else "c"
+    for header in folder.iterdir():
+        text = f"#include <cnn/{header.name}>\n"
+        output(*compiler.split(), *flags, "-x", language, "-", input=text)
+
+
+def test_the_manuals_c_works(root, tmp_path):
+    (snippet,) = re.findall(r"```c\n(.*?)```", (SOURCE / "docs/deploying.md").read_text(), re.S)
+    includes, body = snippet.split("\n\n", 1)
+    (tmp_path / "app.c").write_text(f"{includes}\nint main(void) {{\n{body}}}\n")
+    (tmp_path / "model.cnn").symlink_to(STORED / "v1-f32.cnn")
+    (tmp_path / "digit.jpg").symlink_to(SOURCE / "examples" / "seven.png")
+    app = compile_source(root, "cc", tmp_path / "app.c", tmp_path / "app")
+    predicted = output(find(root, "cnn"), "predict", "digit.jpg", cwd=tmp_path)
+    assert predicted.startswith(f"digit.jpg: {output(app, cwd=tmp_path).strip()} (")
+
+
+IN_GERMAN = r"""
+#include <cnn/cnn.h>
+#include <locale.h>
+#include <stdio.h>
+
+int main(int argc, char **argv)
+{
+    const float mean[] = {127.5F, 127.5F, 127.5F};
+    cnn_load_options options = CNN_OPTIONS(cnn_load_options);
+    options.mean = options.std = mean;
+    cnn_model *model;
+    if (argc != 2 || !setlocale(LC_ALL, "de") || cnn_model_load(argv[1], &options, &model, NULL) ||
+        cnn_export(model, "first.tflite", NULL, NULL) ||
+        cnn_model_load("first.tflite", NULL, &model, NULL) ||
+        cnn_export(model, "second.tflite", NULL, NULL))
+        return 1;
+    printf("%.1f", 0.5);
+}
+"""
+
+
+def test_a_programs_locale_stays_out_of_the_files(root, tmp_path):
+    output("localedef", "-i", "de_DE", "-f", "ISO-8859-1", tmp_path / "de")
+    (tmp_path / "app.c").write_text(IN_GERMAN)
+    app = compile_source(root, "cc", tmp_path / "app.c", tmp_path / "app")
+    german = os.environ | {"LOCPATH": str(tmp_path)}
+    assert output(app, STORED / "v1-f32.cnn", cwd=tmp_path, env=german) == "0,5"
+    assert "mean: 127.5" in (tmp_path / "second.tflite.preprocessing.txt").read_text()
 
 
 def test_program_and_manual(root, tmp_path):
@@ -68,20 +134,28 @@ def test_program_and_manual(root, tmp_path):
 
 
 @pytest.mark.slow
-def test_inference_only_library_as_a_subproject(tmp_path):
+@pytest.mark.skipif(not (SOURCE / ".git").exists(), reason="this is not a git checkout")
+def test_inference_only_library_as_a_subproject_from_git(tmp_path):
+    """Takes the last commit, and not the working tree."""
     (tmp_path / "subprojects").mkdir()
-    (tmp_path / "subprojects" / "cnn").symlink_to(SOURCE)
+    (tmp_path / "subprojects" / "cnn.wrap").write_text(
+        f"[wrap-git]\nurl = {SOURCE.as_uri()}\nrevision = head\n[provide]\ndependency_names = cnn\n"
+    )
     (tmp_path / "classify.c").write_text((SOURCE / "examples" / "classify.c").read_text())
     (tmp_path / "meson.build").write_text(
         "project('app', 'c', default_options: ['optimization=1'])\n"
         "options = ['inference_only=true', 'jpeg=disabled', 'webp=disabled']\n"
-        "cnn = subproject('cnn', default_options: options).get_variable('cnn_dependency')\n"
-        "executable('classify', 'classify.c', dependencies: cnn)\n"
+        "shared = dependency('cnn', default_options: options)\n"
+        "executable('shared', 'classify.c', dependencies: shared)\n"
+        "executable('static', 'classify.c', dependencies: dependency('cnn', static: true))\n"
     )
-    output("meson", "setup", "build", cwd=tmp_path)
+    output("meson", "setup", "build", "--force-fallback-for=cnn", cwd=tmp_path)
     output("ninja", "-C", "build", cwd=tmp_path)
     picture = SOURCE / "examples" / "seven.png"
-    assert "%" in output(tmp_path / "build" / "classify", STORED / "v1-int8.cnn", picture)
+    for name in ("shared", "static"):
+        program = tmp_path / "build" / name
+        assert "%" in output(program, STORED / "v1-int8.cnn", picture)
+        assert ("libcnn" in output("readelf", "--dynamic", program)) == (name == "shared")
 
 
 def test_the_folder_rules_catch_a_wrong_include(tmp_path):
