@@ -168,7 +168,7 @@ static exit_status run(invocation *call, cnn_error *error)
 
 const command check_command = {
     .name = "check",
-    .summary = "Find out why a model would fail on a phone",
+    .summary = "find out why a model would fail on a phone",
     .synopsis = "MODEL [--target cnn|tflite|tf-mobile] [--input TENSOR] [--output TENSOR]",
     .description = "Tests a model file against the rules of a target, and runs it once if cnn can. "
                    "Each problem names the node, the cause and the fix.\n"

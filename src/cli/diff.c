@@ -122,7 +122,7 @@ static exit_status run(invocation *call, cnn_error *error)
 
 const command diff_command = {
     .name = "diff",
-    .summary = "Compare two models",
+    .summary = "compare two models",
     .synopsis = "MODEL MODEL",
     .description =
         "Shows the inputs, outputs, quantisation, ops and sizes of two models side by "

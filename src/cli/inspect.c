@@ -106,7 +106,7 @@ static exit_status run(invocation *call, cnn_error *error)
 
 const command inspect_command = {
     .name = "inspect",
-    .summary = "Show a model's inputs, outputs, nodes and weights",
+    .summary = "show a model's inputs, outputs, nodes and weights",
     .synopsis = "MODEL [-n N] [--filter TEXT] [--tensor NAME] [--dot] [--logdir DIR]",
     .description =
         "Lists any model, even one that cnn cannot run, under the file's own names.\n"

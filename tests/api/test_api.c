@@ -121,6 +121,32 @@ START_TEST(runs_by_name_at_any_batch)
 }
 END_TEST
 
+START_TEST(a_wrong_request_is_refused_and_the_context_lives_on)
+{
+    cnn_model *model = load(tiny_path());
+    cnn_context *context;
+    ASSERT_DONE(cnn_context_new(model, &context, &test_error));
+    const uint8_t *pixels = random_pixels(PIXELS);
+    cnn_tensor input = {"input", pixels, CNN_UINT8, 4, {1, TINY_SIDE, TINY_SIDE, 3}};
+    cnn_tensor twice[] = {input, input}, empty = {"input"}, nameless = {0};
+    cnn_tensor outputs[] = {{"softmax"}, {"softmax"}};
+    ASSERT_FAILS(cnn_run(context, &input, 1, outputs, 0, &test_error) == CNN_OK, "one output");
+    ASSERT_FAILS(cnn_run(context, &empty, 1, outputs, 1, &test_error) == CNN_OK, "data");
+    ASSERT_FAILS(cnn_run(context, &input, 1, &nameless, 1, &test_error) == CNN_OK, "no name");
+    ASSERT_FAILS(cnn_run(context, twice, 2, outputs, 1, &test_error) == CNN_OK, "twice");
+    ASSERT_DONE(cnn_run(context, &input, 1, outputs, 2, &test_error));
+    ck_assert_mem_eq(outputs[0].data, outputs[1].data, TINY_CLASSES * sizeof(float));
+
+    const cnn_prediction *best;
+    ASSERT_FAILS(cnn_predict_pixels(context, pixels, 2, 2, 3, 5, &best, &test_error) == CNN_OK,
+                 "stride");
+    ck_assert_int_ne(cnn_predict_pixels(context, pixels, -1, 2, 3, 0, &best, NULL), CNN_OK);
+    ASSERT_DONE(cnn_predict_pixels(context, pixels, 2, 2, 3, 0, &best, &test_error));
+    cnn_context_free(context);
+    cnn_model_free(model);
+}
+END_TEST
+
 START_TEST(exports_and_loads_from_unaligned_memory)
 {
     static const char *const names[] = {"m.cnn", "m.pb", "m.tflite"};
@@ -313,6 +339,7 @@ void test_cases(TCase *cases)
 {
     tcase_add_test(cases, every_way_of_giving_a_picture_agrees);
     tcase_add_test(cases, runs_by_name_at_any_batch);
+    tcase_add_test(cases, a_wrong_request_is_refused_and_the_context_lives_on);
     tcase_add_loop_test(cases, exports_and_loads_from_unaligned_memory, 0, 3);
     tcase_add_test(cases, options_can_grow);
     tcase_add_test(cases, a_pixel_range_is_used_or_refused);
