@@ -20,6 +20,7 @@ foreach folder : [
   'check',
   'api',
   'cli',
+  'fuzz',
 ]
   subdir(folder)
 endforeach

@@ -39,7 +39,9 @@ static int read_stream(int descriptor, mapped_file *file)
     }
     if (code)
         buffer_free(&contents);
-    *file = (mapped_file){{contents.data, contents.size}, true};
+    /* Spare room would be wasted, and would hide an overrun from a sanitizer. */
+    uint8_t *exact = contents.size ? realloc(contents.data, contents.size) : NULL;
+    *file = (mapped_file){{exact ? exact : contents.data, contents.size}, true};
     return code;
 }
 

@@ -25,6 +25,11 @@
 #ifndef SEPARATE_BLOCKS
 #define SEPARATE_BLOCKS 0
 #endif
+#if SEPARATE_BLOCKS && __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size) ((void)0)
+#endif
 
 static void *out_of_memory(double bytes, cnn_error *error)
 {
@@ -88,6 +93,9 @@ void *block_new(size_t bytes, cnn_error *error)
         madvise(block, round_up(bytes, HUGE_PAGE), MADV_HUGEPAGE);
 #endif
     memcpy(block - sizeof header, &header, sizeof header);
+    /* What aligning left over would hide a small overrun. */
+    ASAN_POISON_MEMORY_REGION(block + bytes,
+                              address + sizeof header + alignment - (uintptr_t)block);
     return block;
 }
 

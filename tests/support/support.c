@@ -5,9 +5,9 @@
 #include "base/path.h"
 
 #include <ftw.h>
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 cnn_error test_error;
 
@@ -42,8 +42,9 @@ const char *test_shared(const char *name)
     const char *source = getenv("CNN_SOURCE_DIR");
     const char *path =
         region_format(&memory, &test_error, "%s/../shared/%s", source ? source : ".", name);
-    if (path && access(path, R_OK) == 0)
-        return path;
+    char *absolute = test_memory(PATH_MAX, 1); /* a test may change its folder */
+    if (path && realpath(path, absolute))
+        return absolute;
     printf("SKIPPED %s: ../shared/%s is absent\n", tcase_name(), name);
     fflush(stdout);
     return NULL;
