@@ -132,6 +132,9 @@ static bool read_values(const gzip_reader *in, region *memory, idx_array *array,
     if (shape[3] != 1 && shape[3] != 3)
         return FAIL(error, CNN_ERROR_UNSUPPORTED, "%s: its images have %u channels, not 1 or 3",
                     in->path, shape[3]);
+    if (shape[0] > MAX_SAMPLES)
+        return FAIL(error, CNN_ERROR_UNSUPPORTED, "%s: it claims %u samples, and the limit is %d",
+                    in->path, shape[0], MAX_SAMPLES);
     size_t each = (size_t)shape[1] * shape[2] * shape[3];
     struct stat status;
     if (stat(in->path, &status) == 0 &&

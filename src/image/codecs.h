@@ -16,6 +16,9 @@ typedef bool decoder(bytes data, decoding *result, cnn_error *error);
 
 decoder decode_bmp, decode_gif, decode_jpeg, decode_png, decode_pnm, decode_webp;
 
+/* image_check_size, and then whether a file of this length can hold so many pixels. */
+bool check_stated_size(bytes data, int64_t height, int64_t width, cnn_error *error);
+
 /* PNG, GIF or JPEG, through stb_image. */
 bool decode_with_stb(bytes data, image *picture, cnn_error *error);
 /* Only in a build with libjpeg. */

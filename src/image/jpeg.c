@@ -98,7 +98,7 @@ static bool refuse(const char *feature, cnn_error *error)
                 feature);
 }
 
-static bool check_outline(const jpeg_outline *outline, cnn_error *error)
+static bool check_outline(bytes data, const jpeg_outline *outline, cnn_error *error)
 {
     const uint8_t *frame = outline->frame.data;
     if (!frame || !outline->scans || outline->has_bad_table)
@@ -114,7 +114,7 @@ static bool check_outline(const jpeg_outline *outline, cnn_error *error)
     if (outline->scans > MAX_SCANS)
         return FAIL(error, CNN_ERROR_UNSUPPORTED, "the JPEG file has more than %d scans",
                     MAX_SCANS);
-    return image_check_size(load_big_u16(frame + 1), load_big_u16(frame + 3), error);
+    return check_stated_size(data, load_big_u16(frame + 1), load_big_u16(frame + 3), error);
 }
 
 #ifndef CNN_HAVE_JPEG
@@ -191,7 +191,7 @@ static bool decode_without_libjpeg(bytes data, const jpeg_outline *outline, imag
 bool decode_jpeg(bytes data, decoding *result, cnn_error *error)
 {
     jpeg_outline outline = read_outline(data);
-    if (!check_outline(&outline, error))
+    if (!check_outline(data, &outline, error))
         return false;
     result->exif = outline.exif;
 #ifdef CNN_HAVE_JPEG

@@ -42,7 +42,7 @@ bool decode_png(bytes data, decoding *result, cnn_error *error)
         if (critical && chunk_crc(table, type, (size_t)size + 4) != crc)
             return FAIL(error, CNN_ERROR_INVALID, "the PNG file is damaged: a checksum is wrong");
         if (memcmp(type, "IHDR", 4) == 0 && size == HEADER_SIZE &&
-            !image_check_size(load_big_u32(body + 4), load_big_u32(body), error))
+            !check_stated_size(data, load_big_u32(body + 4), load_big_u32(body), error))
             return false;
         if (memcmp(type, "eXIf", 4) == 0)
             result->exif = (bytes){body, size};

@@ -67,7 +67,8 @@ bool decode_pnm(bytes data, decoding *result, cnn_error *error)
     uint32_t white = bitmap ? 1 : read_number(&in, LONGEST_NUMBER);
     if (!isspace(cursor_u8(&in)) || white < 1 || white > UINT16_MAX)
         return FAIL(error, CNN_ERROR_INVALID, "the PNM file's header is damaged");
-    if (!image_new(&result->picture, (int)height, (int)width, colour ? 3 : 1, error))
+    if (!check_stated_size(data, height, width, error) ||
+        !image_new(&result->picture, (int)height, (int)width, colour ? 3 : 1, error))
         return false;
     if (bitmap)
         read_bitmap(&in, plain, &result->picture);

@@ -13,15 +13,20 @@ static bool reads_only_constants(const graph *model, const node *item)
     return true;
 }
 
+/* What the allowance does not cover is left to be computed when the model runs. */
 static bool fold_values(graph *model, cnn_error *error)
 {
+    double allowance = FOLD_ALLOWANCE;
+    for (int i = 0; i < model->tensor_count; i++)
+        if (model->tensors[i].data)
+            allowance += FOLD_ALLOWANCE_PER_BYTE * (double)tensor_bytes(&model->tensors[i]);
     for (int i = 0; i < model->node_count; i++) {
         node *item = &model->nodes[i];
         if (!reads_only_constants(model, item))
             continue;
         tensor before = model->tensors[item->output];
         cnn_error failure;
-        if (infer_value(item, model->tensors, &model->memory, &failure))
+        if (infer_value(item, model->tensors, &allowance, &model->memory, &failure))
             node_remove(item);
         else if (failure.status == CNN_ERROR_MEMORY)
             return FAIL_MEMORY(error);

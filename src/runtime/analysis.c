@@ -141,27 +141,49 @@ static bool is_computable(const op_site *site)
     return true;
 }
 
+static bool infer_node(const analysis *facts, const node *item, op_site *site, cnn_error *error)
+{
+    return analysis_site(facts, item, site, error) &&
+           (infer_site(site, &facts->tensors[item->output], error) || site_failed(site, error));
+}
+
 static bool analyse_node(const analysis *facts, const node *item, size_t fold_limit,
                          cnn_error *error)
 {
     op_site site;
     tensor *output = &facts->tensors[item->output];
-    if (!analysis_site(facts, item, &site, error))
+    if (!infer_node(facts, item, &site, error))
         return false;
-    if (!infer_site(&site, output, error))
-        return site_failed(&site, error);
     bool fold = is_computable(&site) &&
                 (site_is_view(&site) || shape_elements(&output->shape) <= fold_limit);
     return !fold || compute_site(&site, output, facts->memory, error) || site_failed(&site, error);
 }
 
-bool infer_value(const node *item, tensor *tensors, region *memory, cnn_error *error)
+bool allowance_spend(double *allowance, double cost, cnn_error *error)
+{
+    if (cost > *allowance)
+        return FAIL(error, CNN_ERROR_UNSUPPORTED,
+                    "the model's constants would be far larger than what its file stores");
+    *allowance -= cost;
+    return true;
+}
+
+bool infer_value(const node *item, tensor *tensors, double *allowance, region *memory,
+                 cnn_error *error)
 {
     const analysis facts = {.memory = memory, .tensors = tensors};
-    return analyse_node(&facts, item, SIZE_MAX, error) &&
-           (tensors[item->output].data ||
-            FAIL(error, CNN_ERROR_ARGUMENT, "node '%s' has an input that is not constant",
-                 tensors[item->output].name));
+    op_site site;
+    tensor *output = &tensors[item->output];
+    if (!infer_node(&facts, item, &site, error))
+        return false;
+    if (!is_computable(&site))
+        return FAIL(error, CNN_ERROR_ARGUMENT, "node '%s' has an input that is not constant",
+                    output->name);
+    double size = (double)shape_elements(&output->shape) * (double)dtype_size(output->type);
+    if (allowance && !site_is_view(&site) &&
+        !allowance_spend(allowance, size + infer_flops(item, tensors), error))
+        return false;
+    return compute_site(&site, output, memory, error) || site_failed(&site, error);
 }
 
 bool *analysis_needed(const analysis *facts, const plan_request *request, cnn_error *error)

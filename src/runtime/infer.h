@@ -15,9 +15,19 @@ tensor *infer_tensors(const graph *model, const plan_request *request, region *m
  * open dimension other than the first cannot take just any size. */
 bool infer_graph(graph *model, cnn_error *error);
 
+/* A few bytes of a file can describe a huge constant, so working constants out has an allowance:
+ * a byte of result costs 1, and so does a FLOP. It grows with the bytes that are really stored. */
+#define FOLD_ALLOWANCE 0x1p29
+#define FOLD_ALLOWANCE_PER_BYTE 32.0
+
+/* Takes `cost` from the allowance, or fails with CNN_ERROR_UNSUPPORTED. */
+bool allowance_spend(double *allowance, double cost, cnn_error *error);
+
 /* Runs one node with the plain kernels. `tensors` is indexed as the node's graph is, and has data
- * for the node's inputs; the output gets its type, shape and data, in `memory`. */
-bool infer_value(const node *item, tensor *tensors, region *memory, cnn_error *error);
+ * for the node's inputs; the output gets its type, shape and data, in `memory`. The
+ * allowance may be NULL. */
+bool infer_value(const node *item, tensor *tensors, double *allowance, region *memory,
+                 cnn_error *error);
 
 /* Forward FLOPs of a node whose tensors have shapes; an UNKNOWN dimension counts as 1. */
 double infer_flops(const node *item, const tensor *tensors);

@@ -5,7 +5,10 @@
 
 enum {
     /* Up to this version of GraphDef, an empty shape on a placeholder meant "not known". */
-    LAST_VERSION_WITHOUT_SCALAR_PLACEHOLDERS = 21
+    LAST_VERSION_WITHOUT_SCALAR_PLACEHOLDERS = 21,
+    /* "name:65535" calls for that many tensors, so the memory for them has a limit. */
+    MOST_PORT_BYTES = 1 << 26,
+    MOST_PORT_BYTES_A_NODE = 1 << 12,
 };
 
 /* The node that "name" or "name:port" refers to, or NO_NODE. */
@@ -26,11 +29,22 @@ static int find_port(const listing *list, const char *name, int *port)
     return first < 0 ? NO_NODE : list->tensors[first].producer;
 }
 
+static bool afford_port(listing *list, const listing_node *item, cnn_error *error)
+{
+    list->port_bytes += sizeof(listing_tensor) + strlen(item->name);
+    return list->port_bytes <=
+               MOST_PORT_BYTES + (uint64_t)list->node_count * MOST_PORT_BYTES_A_NODE ||
+           FAIL(error, CNN_ERROR_UNSUPPORTED,
+                "the graph's nodes have too many outputs for a graph of its size");
+}
+
 int listing_output(listing *list, int node_index, int port, cnn_error *error)
 {
     listing_node *item = &list->nodes[node_index];
     while (item->output_count <= port) {
         int count = item->output_count;
+        if (count > 0 && !afford_port(list, item, error))
+            return NO_TENSOR;
         /* The array's length is a power of two, so these counts find it full. */
         if ((count & (count - 1)) == 0) {
             int *wider = region_new(&list->memory, 2 * (size_t)count + !count, sizeof(int), error);
@@ -99,6 +113,7 @@ static void forget_links(listing *list)
     }
     list->fault_count = kept;
     list->tensor_count = list->input_count = list->output_count = 0;
+    list->port_bytes = 0;
     name_map_free(&list->names);
     list->names = (name_map){0};
 }

@@ -116,7 +116,8 @@ typedef struct listing {
     region memory;    /* whatever should live as long as the listing */
     mapped_file file; /* a file that the listing points into, or {0}; unmapped with it */
 
-    name_map names; /* of tensors; the first of several with one name wins */
+    name_map names;      /* of tensors; the first of several with one name wins */
+    uint64_t port_bytes; /* taken by the outputs of nodes after their first */
     size_t node_room, tensor_room, input_room, output_room, fault_room;
 } listing;
 

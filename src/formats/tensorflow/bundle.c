@@ -258,6 +258,11 @@ static bool read_value(bundle *store, const table_entry *entry, const char *slic
         return fail_entry(store, error);
     value->shape = target.wanted.size;
     size = shape_elements(&value->shape) * target.element_size;
+    if (!*slice && proto_count(entry->value, BUNDLE_ENTRY_SLICE) == 0 && size > 0) {
+        const uint8_t *stored = entry_data(store, entry->value, size, error);
+        value->data = (bytes){stored ? region_copy(memory, stored, size, error) : NULL, size};
+        return value->data.data != NULL;
+    }
     target.data = region_new(memory, size, 1, error);
     value->data = (bytes){target.data, size};
     return target.data && assemble(store, entry, &whole, &target, error);

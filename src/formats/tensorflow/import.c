@@ -8,6 +8,7 @@
 #include "formats/tensorflow/functions.h"
 #include "formats/tensorflow/importer.h"
 #include "passes/passes.h"
+#include "runtime/infer.h"
 
 /* Tensors of the listing. */
 typedef struct tensor_list {
@@ -281,8 +282,11 @@ graph *tensorflow_import(listing *list, const load_options *options, cnn_error *
 {
     static const load_options no_options;
     options = options ? options : &no_options;
-    importer reader = {
-        .list = list, .watcher = options->watcher, .model = graph_new(error), .error = error};
+    importer reader = {.list = list,
+                       .watcher = options->watcher,
+                       .model = graph_new(error),
+                       .allowance = FOLD_ALLOWANCE,
+                       .error = error};
     if (reader.model && !import(&reader, options)) {
         graph_free(reader.model);
         reader.model = NULL;

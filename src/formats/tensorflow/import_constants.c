@@ -2,13 +2,12 @@
 #include "formats/tensorflow/importer.h"
 
 #include "base/size.h"
+#include "runtime/infer.h"
 
 #include <math.h>
 
 enum {
-    /* A few bytes of a file can ask for a tensor of one repeated value. */
-    MAX_REPEATED_ELEMENTS = 1 << 27,
-    MAX_RANGE_ELEMENTS = 1 << 20,
+    MAX_RANGE_ELEMENTS = 1 << 20
 };
 
 /* The quantised types hold plain integers until a Dequantize gives them a range. */
@@ -30,16 +29,17 @@ static int emit_repeated(importer *reader, dtype type, shape form, bytes given)
         return NO_TENSOR;
     size_t size = dtype_size(type), count = shape_elements(&form);
     size_t given_count = MIN(given.size / size, count);
-    if (count - given_count > MAX_REPEATED_ELEMENTS)
-        return emit_refusal(reader, "a constant of shape %s repeats one value more than %d times",
-                            shape_format(&form).text, MAX_REPEATED_ELEMENTS);
+    if (!allowance_spend(&reader->allowance, (double)(count - given_count) * (double)size,
+                         reader->error))
+        return NO_TENSOR;
     void *data;
     int index = emit_blank(reader, type, form, &data);
     if (index == NO_TENSOR || given_count == 0)
         return index;
     memcpy(data, given.data, given_count * size);
-    for (size_t i = given_count; i < count; i++)
-        memcpy((uint8_t *)data + i * size, given.data + (given_count - 1) * size, size);
+    uint8_t *run = (uint8_t *)data + (given_count - 1) * size;
+    for (size_t done = size, length = (count - given_count + 1) * size; done < length; done *= 2)
+        memcpy(run + done, run, MIN(done, length - done));
     return index;
 }
 
@@ -66,6 +66,7 @@ int convert_constant(importer *reader, const imported_node *from, int port)
                             listing_type_name(value->type));
     if (!check_value(value, type, reader->error))
         return NO_TENSOR;
+    reader->allowance += FOLD_ALLOWANCE_PER_BYTE * (double)value->data.size;
     return emit_repeated(reader, type, value->shape, value->data);
 }
 
@@ -94,6 +95,8 @@ int convert_range(importer *reader, const imported_node *from, int port)
     if (!(count >= 0 && count <= MAX_RANGE_ELEMENTS))
         return emit_refusal(reader, "a range must have 0 to %d elements", MAX_RANGE_ELEMENTS);
     dtype type = reader->model->tensors[operand(reader, from, 0)].type;
+    if (!allowance_spend(&reader->allowance, count * (double)dtype_size(type), reader->error))
+        return NO_TENSOR;
     void *data;
     int index = emit_blank(reader, type, SHAPE((int64_t)count), &data);
     for (size_t i = 0; index != NO_TENSOR && i < (size_t)count; i++)

@@ -55,7 +55,9 @@ int emit(importer *reader, op_kind op, const int *inputs, int count, const attri
     if (result == NO_TENSOR || !constant)
         return result;
     const node *folded = &model->nodes[--model->node_count];
-    return infer_value(folded, model->tensors, &model->memory, reader->error) ? result : NO_TENSOR;
+    bool ok =
+        infer_value(folded, model->tensors, &reader->allowance, &model->memory, reader->error);
+    return ok ? result : NO_TENSOR;
 }
 
 int emit_unary(importer *reader, op_kind op, int x)

@@ -58,6 +58,7 @@ struct importer {
     imported_tensor *tensors;
     graph *model;
     const char *name; /* of the tensor that is being converted */
+    double allowance; /* for constants that the file does not store; see runtime/infer.h */
     region scratch;
     cnn_error *error;
 };

@@ -266,8 +266,8 @@ static int widened(lowering *state, int x)
         return NO_TENSOR;
     graph *model = state->model;
     model->tensors[wide].shape = model->tensors[x].shape;
-    if (is_bias && !infer_value(&model->nodes[--model->node_count], model->tensors, &model->memory,
-                                state->error))
+    if (is_bias && !infer_value(&model->nodes[--model->node_count], model->tensors, NULL,
+                                &model->memory, state->error))
         return NO_TENSOR;
     return state->widened[x] = wide;
 }
