@@ -205,6 +205,14 @@ static void remove_old_files(const char *path)
     closedir(folder);
 }
 
+static void warn_not_kept(const dataset *data, const cnn_error *cause)
+{
+    observer_notice(data->store->options.watcher, NOTICE_WARNING,
+                    "the decoded images will not be kept (%s); set XDG_CACHE_HOME to a folder "
+                    "with room for them",
+                    cause->message);
+}
+
 /* The file is mapped before it gets its name, which another run may take at any moment. */
 static bool build(cache_plan *plan, pool *workers, const char *path, bool keep, cnn_error *error)
 {
@@ -217,9 +225,9 @@ static bool build(cache_plan *plan, pool *workers, const char *path, bool keep, 
                   strerror(writer.failure ? writer.failure : errno));
     ok = ok &&
          file_map(writer.temporary ? writer.temporary : path, &plan->data->store->cache, error);
-    cnn_error ignored; /* the mapping serves this run even if the file cannot be kept */
-    if (ok && keep)
-        file_commit(&writer, &ignored);
+    cnn_error failure; /* the mapping serves this run even if the file cannot be kept */
+    if (ok && keep && !file_commit(&writer, &failure))
+        warn_not_kept(plan->data, &failure);
     file_abandon(&writer);
     return ok;
 }
@@ -267,10 +275,7 @@ bool cache_open(dataset *data, pool *workers, cnn_error *error)
             return true;
         if (error->status != CNN_ERROR_IO)
             return false;
-        observer_notice(data->store->options.watcher, NOTICE_WARNING,
-                        "the decoded images will not be kept (%s); set XDG_CACHE_HOME to a folder "
-                        "with room for them",
-                        error->message);
+        warn_not_kept(data, error);
     }
     return open_for_this_run(&plan, workers, error);
 }

@@ -140,26 +140,32 @@ void file_append(file_writer *writer, const void *data, size_t size)
         writer->failure = errno ? errno : EIO;
 }
 
+bool file_sync(file_writer *writer, cnn_error *error)
+{
+    if (writer->stream) {
+        if (!writer->failure && fflush(writer->stream) != 0)
+            writer->failure = errno;
+        if (!writer->failure && writer->temporary && fsync(fileno(writer->stream)) != 0 &&
+            errno != EINVAL)
+            writer->failure = errno;
+        if (fclose(writer->stream) != 0 && !writer->failure)
+            writer->failure = errno;
+        writer->stream = NULL;
+    }
+    return !writer->failure || cannot("write", writer->path, writer->failure, error);
+}
+
 bool file_commit(file_writer *writer, cnn_error *error)
 {
-    int code = writer->failure;
-    if (!code && fflush(writer->stream) != 0)
-        code = errno;
-    if (!code && writer->temporary && fsync(fileno(writer->stream)) != 0 && errno != EINVAL)
-        code = errno;
-    if (fclose(writer->stream) != 0 && !code)
-        code = errno;
-    writer->stream = NULL;
-    if (!code && writer->temporary && rename(writer->temporary, writer->path) != 0)
-        code = errno;
-    if (code) {
-        cannot("write", writer->path, code, error);
-    } else {
+    bool ok = file_sync(writer, error) &&
+              (!writer->temporary || rename(writer->temporary, writer->path) == 0 ||
+               cannot("write", writer->path, errno, error));
+    if (ok) {
         free(writer->temporary);
         writer->temporary = NULL;
     }
     file_abandon(writer);
-    return !code;
+    return ok;
 }
 
 void file_abandon(file_writer *writer)

@@ -29,6 +29,9 @@ typedef struct file_writer {
 bool file_begin(file_writer *writer, const char *path, cnn_error *error);
 /* A failure is reported by file_commit. */
 void file_append(file_writer *writer, const void *data, size_t size);
+/* Puts the contents on the disk, so that file_commit needs no more room. No more can be appended.
+ */
+bool file_sync(file_writer *writer, cnn_error *error);
 /* Ends the writer whether or not it succeeds. */
 bool file_commit(file_writer *writer, cnn_error *error);
 /* Removes the temporary file. Harmless on {0} and after file_commit. */

@@ -1,6 +1,7 @@
 /* Prepares a graph for inference, and hands it to the writer of a format. */
 #include "formats/export.h"
 
+#include "base/path.h"
 #include "formats/cnn/cnn_file.h"
 #include "formats/ends.h"
 #include "formats/sidecar.h"
@@ -9,6 +10,8 @@
 #include "passes/passes.h"
 #include "passes/quantise.h"
 #include "runtime/infer.h"
+
+#include <unistd.h>
 
 static bool rename_ends(graph *model, const int *ends, int end_count, const char *const *names,
                         int name_count, const char *what, cnn_error *error)
@@ -140,36 +143,44 @@ graph *export_prepare(const graph *source, const export_options *options, cnn_er
     return NULL;
 }
 
-static bool write_tflite(const graph *model, const char *path, cnn_error *error)
+static bool encode(const graph *model, model_format format, buffer *out, cnn_error *error)
 {
-    buffer file = {0};
-    bool ok = (tflite_write(model, &file, error) || FAIL_IN(error, "cannot write %s", path)) &&
-              file_write(path, file.data, file.size, error);
-    buffer_free(&file);
+    switch (format) {
+    case FORMAT_GRAPH_DEF:
+        return tensorflow_encode(model, out, error);
+    case FORMAT_SAVED_MODEL:
+        return tensorflow_encode_saved_model(model, out, error);
+    case FORMAT_TFLITE:
+        return tflite_write(model, out, error);
+    default:
+        return FAIL(error, CNN_ERROR_UNSUPPORTED, "the %s format is only read",
+                    model_format_name(format));
+    }
+}
+
+static bool write_folder(graph *model, const char *folder, const buffer *file,
+                         const observer *watcher, cnn_error *error)
+{
+    bool is_new = !path_is_folder(folder);
+    const char *path = path_join(&model->memory, folder, "saved_model.pb", error);
+    bool ok = path && path_make_folder(folder, error) &&
+              sidecar_write_with_model(model, path, file, watcher, error);
+    if (!ok && is_new)
+        rmdir(folder);
     return ok;
 }
 
 bool export_write(graph *model, const char *path, model_format format, const observer *watcher,
                   cnn_error *error)
 {
-    bool ok;
-    switch (format) {
-    case FORMAT_CNN:
+    if (format == FORMAT_CNN)
         return cnn_file_write(path, model, NULL, 0, error);
-    case FORMAT_GRAPH_DEF:
-        ok = tensorflow_write(model, path, error);
-        break;
-    case FORMAT_SAVED_MODEL:
-        ok = tensorflow_write_saved_model(model, path, error);
-        break;
-    case FORMAT_TFLITE:
-        ok = write_tflite(model, path, error);
-        break;
-    default:
-        return FAIL(error, CNN_ERROR_UNSUPPORTED, "cannot write %s: the %s format is only read",
-                    path, model_format_name(format));
-    }
-    return ok && sidecar_write(model, path, watcher, error);
+    buffer file = {0};
+    bool ok = (encode(model, format, &file, error) || FAIL_IN(error, "cannot write %s", path)) &&
+              (format == FORMAT_SAVED_MODEL ? write_folder : sidecar_write_with_model)(
+                  model, path, &file, watcher, error);
+    buffer_free(&file);
+    return ok;
 }
 
 bool model_export(const graph *source, const char *path, const export_options *options,

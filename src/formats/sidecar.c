@@ -10,12 +10,18 @@
 
 #include <dirent.h>
 
+enum {
+    MOST_STAGED = 3 /* the model, its labels and its record */
+};
+
 /* One call's paths and memory. */
 typedef struct site {
     const char *model_path, *record_path;
     const observer *watcher;
     region memory;
     cnn_error *error;
+    file_writer staged[MOST_STAGED];
+    int staged_count;
 } site;
 
 /* Which records in a folder use a labels file as it is now. */
@@ -32,6 +38,27 @@ static bool site_open(site *place, const char *path, const observer *watcher, cn
         place->record_path =
             region_format(&place->memory, error, "%s" SIDECAR_SUFFIX, place->model_path);
     return place->record_path != NULL;
+}
+
+/* Writes a file but does not rename it yet, so that a full disk leaves all the earlier ones. */
+static bool stage(site *place, const char *path, const buffer *contents)
+{
+    file_writer *writer = &place->staged[place->staged_count++];
+    if (!file_begin(writer, path, place->error))
+        return false;
+    file_append(writer, contents->data, contents->size);
+    return file_sync(writer, place->error);
+}
+
+/* Renames the staged files if `ok`, and otherwise removes them. */
+static bool site_commit(site *place, bool ok)
+{
+    for (int i = 0; i < place->staged_count; i++) {
+        ok = ok && file_commit(&place->staged[i], place->error);
+        file_abandon(&place->staged[i]);
+    }
+    region_free(&place->memory);
+    return ok;
 }
 
 static bool file_checksum(const char *path, uint32_t *checksum, cnn_error *error)
@@ -100,7 +127,7 @@ static bool try_labels_file(site *place, const char *path, const buffer *text, m
     if (exists && present == record->labels_checksum) {
         record->labels_are_ours = use.written_by_us;
     } else if (!exists || (use.written_by_us && !use.by_other_model)) {
-        if (!file_write(path, text->data, text->size, place->error))
+        if (!stage(place, path, text))
             return false;
         record->labels_are_ours = true;
     } else {
@@ -144,30 +171,40 @@ static void encode_labels(const graph *model, buffer *out)
     }
 }
 
-static bool write_both(site *place, graph *model, buffer *text)
+static bool write_both(site *place, graph *model, uint32_t model_checksum)
 {
-    model_record record = {.preprocessing = model->preprocessing};
-    encode_labels(model, text);
-    if (!buffer_check(text, place->error) ||
-        !file_checksum(place->model_path, &record.model_checksum, place->error) ||
-        (model->label_count && !write_labels(place, model, text, &record)))
-        return false;
-    text->size = 0;
-    record_encode(&record, model, text);
-    return buffer_check(text, place->error) &&
-           file_write(place->record_path, text->data, text->size, place->error);
+    model_record record = {model_checksum, model->preprocessing};
+    buffer labels = {0}, text = {0};
+    encode_labels(model, &labels);
+    bool ok = buffer_check(&labels, place->error) &&
+              (!model->label_count || write_labels(place, model, &labels, &record));
+    record_encode(&record, model, &text);
+    ok = ok && buffer_check(&text, place->error) && stage(place, place->record_path, &text);
+    buffer_free(&labels);
+    buffer_free(&text);
+    return ok;
 }
 
 bool sidecar_write(graph *model, const char *path, const observer *watcher, cnn_error *error)
 {
     site place;
-    buffer text = {0};
+    uint32_t checksum;
     /* Nothing lies beside a pipe or a device. */
-    bool ok = site_open(&place, path, watcher, error) &&
-              (!path_is_file(place.model_path) || write_both(&place, model, &text));
-    buffer_free(&text);
-    region_free(&place.memory);
-    return ok;
+    bool ok =
+        site_open(&place, path, watcher, error) &&
+        (!path_is_file(place.model_path) || (file_checksum(place.model_path, &checksum, error) &&
+                                             write_both(&place, model, checksum)));
+    return site_commit(&place, ok);
+}
+
+bool sidecar_write_with_model(graph *model, const char *path, const buffer *contents,
+                              const observer *watcher, cnn_error *error)
+{
+    site place;
+    bool ok = site_open(&place, path, watcher, error) && stage(&place, path, contents);
+    if (ok && place.staged[0].temporary)
+        ok = write_both(&place, model, crc32c(0, contents->data, contents->size));
+    return site_commit(&place, ok);
 }
 
 /* A file as we wrote it needs no interpretation: even "0 cat" is a name. */

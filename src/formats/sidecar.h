@@ -3,6 +3,7 @@
 #ifndef FORMATS_SIDECAR_H
 #define FORMATS_SIDECAR_H
 
+#include "base/buffer.h"
 #include "base/progress.h"
 #include "graph/graph.h"
 
@@ -15,6 +16,11 @@
  * labels.txt is replaced only if this model's record says that we wrote it, it is unchanged, and
  * no other model uses it. Otherwise the labels get a file named after the model. */
 bool sidecar_write(graph *model, const char *path, const observer *watcher, cnn_error *error);
+
+/* The same, and writes the model's own file, `path`, too. No file is replaced until all are on the
+ * disk. */
+bool sidecar_write_with_model(graph *model, const char *path, const buffer *contents,
+                              const observer *watcher, cnn_error *error);
 
 /* Gives the model what its record holds. No record is no error, and one that was written for
  * another file of this name is passed over with a warning. */

@@ -39,9 +39,7 @@ bool tensorflow_encode(const graph *model, buffer *out, cnn_error *error);
 /* Nodes and attributes that have `raw` bytes are copied from them. */
 bool tensorflow_encode_listing(const listing *list, buffer *out, cnn_error *error);
 
-/* A frozen .pb. */
-bool tensorflow_write(const graph *model, const char *path, cnn_error *error);
-/* A folder, made if need be, with the tag "serve" and the signature "serving_default". */
-bool tensorflow_write_saved_model(const graph *model, const char *folder, cnn_error *error);
+/* Appends a saved_model.pb with the tag "serve" and the signature "serving_default". */
+bool tensorflow_encode_saved_model(const graph *model, buffer *out, cnn_error *error);
 
 #endif

@@ -1,7 +1,6 @@
-/* Writes a graph as a frozen .pb or a SavedModel. */
+/* Encodes a graph as a frozen .pb or a SavedModel. */
 #include "formats/tensorflow/tensorflow.h"
 
-#include "base/path.h"
 #include "formats/tensorflow/encode.h"
 #include "formats/tensorflow/exporter.h"
 #include "formats/tensorflow/protobuf.h"
@@ -12,15 +11,6 @@ bool tensorflow_encode(const graph *model, buffer *out, cnn_error *error)
     exporter writer;
     bool ok = exporter_run(&writer, model, out, error);
     exporter_free(&writer);
-    return ok;
-}
-
-bool tensorflow_write(const graph *model, const char *path, cnn_error *error)
-{
-    buffer out = {0};
-    bool ok = (tensorflow_encode(model, &out, error) || FAIL_IN(error, "%s", path)) &&
-              file_write(path, out.data, out.size, error);
-    buffer_free(&out);
     return ok;
 }
 
@@ -56,7 +46,7 @@ static void encode_signature(const exporter *writer)
     proto_end(out, entry);
 }
 
-static bool encode_saved_model(const graph *model, buffer *out, cnn_error *error)
+bool tensorflow_encode_saved_model(const graph *model, buffer *out, cnn_error *error)
 {
     proto_put_integer(out, SAVED_MODEL_VERSION, 1);
     size_t meta_graph = proto_begin(out, SAVED_MODEL_META_GRAPH);
@@ -73,16 +63,4 @@ static bool encode_saved_model(const graph *model, buffer *out, cnn_error *error
     }
     exporter_free(&writer);
     return ok && encode_check(out, error);
-}
-
-bool tensorflow_write_saved_model(const graph *model, const char *folder, cnn_error *error)
-{
-    buffer out = {0};
-    region memory = {0};
-    const char *path = path_join(&memory, folder, "saved_model.pb", error);
-    bool ok = path && (encode_saved_model(model, &out, error) || FAIL_IN(error, "%s", folder)) &&
-              path_make_folder(folder, error) && file_write(path, out.data, out.size, error);
-    region_free(&memory);
-    buffer_free(&out);
-    return ok;
 }
