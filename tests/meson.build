@@ -18,9 +18,9 @@ foreach folder : [
   'formats',
   'train',
   'check',
+  'fuzz',
   'api',
   'cli',
-  'fuzz',
 ]
   subdir(folder)
 endforeach

@@ -3,14 +3,21 @@ if cc.has_function('mallinfo2', prefix: '#include <malloc.h>')
   suites += {'growth': files('routes.c', 'test_growth.c')}
 endif
 
-wrapped = []
-foreach function : ['malloc', 'calloc', 'realloc', 'aligned_alloc', 'strdup', 'region_new']
-  wrapped += '-Wl,--wrap=' + function
+allocators = ['malloc', 'calloc', 'realloc', 'aligned_alloc', 'posix_memalign', 'strdup', 'region_new']
+# The linker sends these functions to the test, which makes them fail.
+foreach name, functions : {
+  'faults': allocators + 'fsync',
+  'full_disk': ['fopen64', 'fwrite', 'fflush', 'fsync', 'mkdir'],
+}
+  wrapped = []
+  foreach function : functions
+    wrapped += '-Wl,--wrap=' + function
+  endforeach
+  test(name,
+    executable('test_' + name, 'test_@0@.c'.format(name), '../support/support.c',
+      dependencies: [fuzz_targets, check],
+      link_args: wrapped,
+    ),
+    timeout: 900,
+  )
 endforeach
-test('faults',
-  executable('test_faults', 'test_faults.c', '../support/support.c',
-    dependencies: [engine_dependency, check],
-    link_args: wrapped,
-  ),
-  timeout: 900,
-)

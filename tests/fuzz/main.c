@@ -28,11 +28,11 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     (void)argc, (void)argv;
     const char *name = getenv("CNN_FUZZ_TARGET");
     shop.folder = getenv("CNN_FUZZ_FOLDER");
-    for (size_t i = 0; (target = fuzz_target_at(i)); i++) {
+    for (int i = 0; i < fuzz_target_count; i++) {
         if (!name)
-            puts(target->name);
-        else if (strcmp(name, target->name) == 0)
-            break;
+            puts(fuzz_targets[i]->name);
+        else if (strcmp(name, fuzz_targets[i]->name) == 0)
+            target = fuzz_targets[i];
     }
     if (!name)
         exit(EXIT_SUCCESS);

@@ -1,4 +1,4 @@
-fuzz_targets = files(
+targets_library = static_library('targets',
   'arrays.c',
   'checkpoint.c',
   'data_sets.c',
@@ -9,13 +9,18 @@ fuzz_targets = files(
   'saved_model.c',
   'side_files.c',
   'target.c',
+  dependencies: engine_dependency,
 )
-suites += {'damage': files('test_damage.c') + fuzz_targets}
+fuzz_targets = declare_dependency(link_with: targets_library, dependencies: engine_dependency)
+
+test('damage',
+  executable('test_damage', 'test_damage.c', '../support/support.c',
+    dependencies: [fuzz_targets, check],
+  ),
+  timeout: 900,
+)
 
 # Only in the build that tools/fuzz sets up.
 if '-fsanitize=fuzzer-no-link' in get_option('c_args')
-  executable('fuzz', 'main.c', fuzz_targets,
-    link_args: '-fsanitize=fuzzer',
-    dependencies: engine_dependency,
-  )
+  executable('fuzz', 'main.c', link_args: '-fsanitize=fuzzer', dependencies: fuzz_targets)
 endif

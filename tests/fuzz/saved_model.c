@@ -51,7 +51,7 @@ static bytes repair_block(bytes index, cursor *handle)
     cursor in = {index};
     cursor_take(&in, offset);
     const uint8_t *block = cursor_take(&in, size), *trailer = cursor_take(&in, TRAILER_BYTES);
-    if (!trailer)
+    if (!trailer || handle->failed)
         return (bytes){0};
     store_checksum(trailer + 1, block, (size_t)size + 1);
     return (bytes){block, (size_t)size};
@@ -208,13 +208,11 @@ static const char *const graphs[] = {
 
 static bool add_export(workshop *shop, bytes graph_text)
 {
-    const char *folder = workshop_path(shop, "seed");
-    const char *path = workshop_path(shop, "seed/saved_model.pb");
-    graph *model = folder && path ? model_load_bytes(graph_text, NULL, &shop->error) : NULL;
-    mapped_file file = {0};
-    bool ok = model && tensorflow_write_saved_model(model, folder, &shop->error) &&
-              file_map(path, &file, &shop->error) && add_folder(shop, file.contents);
-    file_unmap(&file);
+    graph *model = model_load_bytes(graph_text, NULL, &shop->error);
+    buffer file = {0};
+    bool ok = model && tensorflow_encode_saved_model(model, &file, &shop->error) &&
+              add_folder(shop, (bytes){file.data, file.size});
+    buffer_free(&file);
     graph_free(model);
     return ok;
 }

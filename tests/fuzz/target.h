@@ -33,8 +33,8 @@ extern const fuzz_target cnn_target, checkpoint_target, graph_def_target, graph_
     saved_model_target, tflite_target, net_target, safetensors_target, npy_target, idx_target,
     cifar_target, tar_target, csv_target, labels_target, record_target, exif_target, picture_target;
 
-/* NULL past the last. */
-const fuzz_target *fuzz_target_at(size_t index);
+extern const fuzz_target *const fuzz_targets[];
+extern const int fuzz_target_count;
 
 /* Reads a copy of the input whose end a sanitizer guards. `shop->error` says why it was refused. */
 bool fuzz_target_run(const fuzz_target *target, workshop *shop, bytes input, bool repair);

@@ -54,7 +54,7 @@ static int count_refusals(const fuzz_target *target, bool repair)
 
 START_TEST(sound_files_are_read_and_damaged_ones_do_no_harm)
 {
-    const fuzz_target *target = fuzz_target_at((size_t)_i);
+    const fuzz_target *target = fuzz_targets[_i];
     start(target);
     for (int i = 0; i < shop.seed_count; i++)
         ck_assert_msg(fuzz_target_run(target, &shop, shop.seeds[i], false), "%s, seed %d: %s",
@@ -76,9 +76,7 @@ END_TEST
 
 void test_cases(TCase *cases)
 {
-    int count = 0;
-    while (fuzz_target_at((size_t)count))
-        count++;
-    tcase_add_loop_test(cases, sound_files_are_read_and_damaged_ones_do_no_harm, 0, count);
+    tcase_add_loop_test(cases, sound_files_are_read_and_damaged_ones_do_no_harm, 0,
+                        fuzz_target_count);
     tcase_add_loop_test(cases, every_damaged_file_of_ours_is_refused, 0, COUNT_OF(our_formats));
 }
