@@ -7,7 +7,7 @@ enum {
     /* Up to this version of GraphDef, an empty shape on a placeholder meant "not known". */
     LAST_VERSION_WITHOUT_SCALAR_PLACEHOLDERS = 21,
     /* "name:65535" calls for that many tensors, so the memory for them has a limit. */
-    MOST_PORT_BYTES = 1 << 26,
+    MOST_PORT_BYTES = 1 << 24,
     MOST_PORT_BYTES_A_NODE = 1 << 12,
 };
 
