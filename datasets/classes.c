@@ -1,6 +1,7 @@
 /* Matches a set's classes with a model's, and describes them to the user. */
 #include "datasets/store.h"
 
+#include "base/accents.h"
 #include "base/buffer.h"
 #include "base/size.h"
 #include "base/suggest.h"
@@ -41,10 +42,14 @@ static bool refuse_class(const char *name, const char *const *labels, int count,
 static bool find_classes(const dataset *data, const char *const *labels, int count, int *renumbered,
                          cnn_error *error)
 {
+    region *memory = &data->store->memory;
     name_map known = {0};
-    bool ok = true;
+    const char **composed =
+        (const char **)region_new(memory, (size_t)count, sizeof *composed, error);
+    bool ok = composed != NULL;
     for (int i = count - 1; ok && i >= 0; i--)
-        ok = name_map_put(&known, labels[i], i, error);
+        ok = (composed[i] = accents_compose(memory, labels[i], error)) &&
+             name_map_put(&known, labels[i], i, error);
     for (int label = 0; label < data->label_count; label++)
         renumbered[label] = -1;
     for (size_t i = 0; ok && i < data->store->sample_count; i++) {
@@ -52,9 +57,11 @@ static bool find_classes(const dataset *data, const char *const *labels, int cou
         const char *name = data->labels[label];
         if (renumbered[label] < 0)
             renumbered[label] = name_map_find(&known, name, strlen(name));
-        if (renumbered[label] < 0)
-            renumbered[label] = find_any_case(labels, count, name);
-        ok = renumbered[label] >= 0 || refuse_class(name, labels, count, error);
+        if (renumbered[label] >= 0)
+            continue;
+        name = accents_compose(memory, name, error);
+        ok = name && ((renumbered[label] = find_any_case(composed, count, name)) >= 0 ||
+                      refuse_class(name, labels, count, error));
     }
     name_map_free(&known);
     return ok;

@@ -1,6 +1,7 @@
 /* Collects classes and samples. */
 #include "datasets/store.h"
 
+#include "base/accents.h"
 #include "base/size.h"
 
 #include <ctype.h>
@@ -26,15 +27,16 @@ int store_label(dataset *data, const char *name, cnn_error *error)
     return name_map_put(&store->label_indices, copy, label, error) ? data->label_count++ : -1;
 }
 
-/* Looks the name up in lower case, and makes both spellings lead to the class. */
+/* Looks the name up in lower case with its accents joined, and makes both spellings lead to the
+ * class. */
 static int add_spelling(dataset *data, const char *name, cnn_error *error)
 {
     dataset_store *store = data->store;
-    size_t length = strlen(name);
-    const char *spelling = region_text(&store->memory, name, length, error);
-    char *lower = region_text(&store->memory, name, length, error);
+    const char *spelling = region_text(&store->memory, name, strlen(name), error);
+    char *lower = accents_compose(&store->memory, name, error);
     if (!spelling || !lower)
         return -1;
+    size_t length = strlen(lower);
     for (size_t i = 0; i < length; i++)
         lower[i] = (char)tolower((unsigned char)lower[i]);
     int label = name_map_find(&store->label_indices, lower, length);

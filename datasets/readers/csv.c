@@ -53,13 +53,13 @@ static void simplify(char *text)
     *text = 0;
 }
 
-/* Programs that hold labels as floats write 7 as 7.0. */
+/* Programs that hold labels as floats write 7 as 7.0 or 7e+00. */
 static int read_label(const csv_reader *reader, char *cell, cnn_error *error)
 {
     simplify(cell);
     double value;
     char number[32];
-    if (strpbrk(cell, ".,") && whole_number(cell, &value) && fabs(value) < INT32_MAX) {
+    if (strpbrk(cell, ".,eE") && whole_number(cell, &value) && fabs(value) < INT32_MAX) {
         snprintf(number, sizeof number, "%ld", lrint(value));
         cell = number;
     }

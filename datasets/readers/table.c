@@ -1,51 +1,11 @@
-/* CSV as RFC 4180 has it, and as people save it. Cells are cut out of the text in place. */
+/* Tells a CSV file from an archive or a web page. */
 #include "datasets/readers/table.h"
 
 #include "base/file.h"
-#include "base/size.h"
-#include "base/text.h"
-
-#include <stdlib.h>
-
-enum {
-    SAMPLED_LINES = 50
-};
-
-/* How many of the first lines have `delimiter` outside quotes. */
-static int count_lines_with(const char *text, char delimiter)
-{
-    int lines = 0, count = 0;
-    bool quoted = false, found = false;
-    for (const char *at = text; *at && lines < SAMPLED_LINES; at++) {
-        quoted ^= *at == '"';
-        found |= !quoted && *at == delimiter;
-        if (*at == '\n' || !at[1]) {
-            lines += at > text && at[-1] != '\n';
-            count += found;
-            quoted = found = false;
-        }
-    }
-    return count;
-}
-
-static char guess_delimiter(const char *text)
-{
-    /* In a tie the earlier wins: names hold commas more often than they hold tabs. */
-    char best = ' ';
-    int most = count_lines_with(text, ' ') / 2;
-    for (const char *delimiter = "\t;|,"; *delimiter; delimiter++) {
-        int count = count_lines_with(text, *delimiter);
-        if (count > most) {
-            most = count;
-            best = *delimiter;
-        }
-    }
-    return best;
-}
 
 bool table_open(table *text, const char *path, cnn_error *error)
 {
-    *text = (table){.line = 1};
+    *text = (table){0};
     mapped_file file;
     if (!file_map(path, &file, error))
         return false;
@@ -53,85 +13,8 @@ bool table_open(table *text, const char *path, cnn_error *error)
         error_set(error, CNN_ERROR_INVALID,
                   "this is an archive or a spreadsheet; unpack it, or save it as CSV");
     else
-        text->rest = text_decode(&text->memory, file.contents, error);
+        table_begin(text, file.contents, error);
     file_unmap(&file);
-    if (!text->rest)
-        return false;
-    if (text->rest[strspn(text->rest, " \n")] == '<')
-        return FAIL(error, CNN_ERROR_INVALID, "this is a web page, not a CSV file");
-    text->delimiter = guess_delimiter(text->rest);
-    return true;
-}
-
-void table_close(table *text)
-{
-    region_free(&text->memory);
-}
-
-/* Moves a quoted cell's contents to `cell`, and returns their end; NULL if it is never closed. */
-static char *unquote(table *text, char *cell)
-{
-    for (char *from = text->rest + 1; *from; from++) {
-        if (*from == '"' && *++from != '"') {
-            text->rest = from;
-            return cell;
-        }
-        text->line += *from == '\n';
-        *cell++ = *from;
-    }
-    return NULL;
-}
-
-/* Sets `*more` if the row goes on. */
-static char *next_cell(table *text, bool *more)
-{
-    while (*text->rest == ' ')
-        text->rest++;
-    char *cell = text->rest, *end = *cell == '"' ? unquote(text, cell) : cell;
-    if (!end)
-        return NULL;
-    while (*text->rest && *text->rest != '\n' && *text->rest != text->delimiter)
-        *end++ = *text->rest++;
-    *more = *text->rest == text->delimiter;
-    text->line += *text->rest == '\n';
-    text->rest += *text->rest != 0;
-    *end = 0;
-    return text_trim(cell);
-}
-
-bool table_next(table *text, table_row *row, cnn_error *error)
-{
-    for (row->count = 0; !row->count && *text->rest;) {
-        row->line = text->line;
-        /* "# " begins a comment; a bare # may begin a name. */
-        if (text->rest[0] == '#' && text->rest[1] == ' ') {
-            text_next_line(&text->rest);
-            text->line++;
-            continue;
-        }
-        bool more = true;
-        for (size_t column = 0; more; column++) {
-            char *cell = next_cell(text, &more);
-            if (!cell)
-                return FAIL(error, CNN_ERROR_INVALID, "line %zu: a quotation mark is never closed",
-                            row->line);
-            if (column >= row->capacity && !memory_reserve((void *)&row->cells, &row->capacity,
-                                                           column + 1, sizeof cell, error))
-                return false;
-            row->cells[column] = cell;
-            row->count = *cell ? column + 1 : row->count;
-        }
-    }
-    return true;
-}
-
-void table_row_free(table_row *row)
-{
-    free((void *)row->cells);
-    *row = (table_row){0};
-}
-
-const char *table_cell(const table_row *row, ptrdiff_t column)
-{
-    return column >= 0 && (size_t)column < row->count ? row->cells[column] : "";
+    return text->rest && (text->rest[strspn(text->rest, " \n")] != '<' ||
+                          FAIL(error, CNN_ERROR_INVALID, "this is a web page, not a CSV file"));
 }

@@ -12,6 +12,8 @@ core_sources += files(
   'progress.c',
   'random.c',
   'suggest.c',
+  'table.c',
   'text.c',
   'units.c',
 )
+full_sources += files('accents.c')

@@ -24,13 +24,20 @@ size_t utf8_next(const char *text, size_t size, uint32_t *code_point)
     return valid ? length : 0;
 }
 
-static void append_utf8(buffer *out, uint32_t value)
+char *utf8_put(char *to, uint32_t code_point)
 {
-    int following = (value >= 0x80) + (value >= 0x800) + (value >= 0x10000);
+    int following = (code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000);
     uint32_t lead = following ? 0xff80U >> following : 0;
-    buffer_u8(out, (uint8_t)(lead | value >> (6 * following)));
+    *to++ = (char)(lead | code_point >> (6 * following));
     while (following--)
-        buffer_u8(out, (uint8_t)(0x80 | ((value >> (6 * following)) & 0x3f)));
+        *to++ = (char)(0x80 | ((code_point >> (6 * following)) & 0x3f));
+    return to;
+}
+
+static void append_utf8(buffer *out, uint32_t code_point)
+{
+    char letter[4];
+    buffer_append(out, letter, (size_t)(utf8_put(letter, code_point) - letter));
 }
 
 static void append_utf16(buffer *out, bytes data)

@@ -20,5 +20,7 @@ char *text_trim(char *text);
 
 /* The length of the UTF-8 character at `text`, or 0 if the bytes there are not a valid one. */
 size_t utf8_next(const char *text, size_t size, uint32_t *code_point);
+/* Writes a character in up to 4 bytes, and returns their end. */
+char *utf8_put(char *to, uint32_t code_point);
 
 #endif

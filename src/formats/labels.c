@@ -4,6 +4,7 @@
 
 #include "base/size.h"
 #include "base/text.h"
+#include "formats/label_table.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -165,9 +166,12 @@ bool labels_read(const char *path, int class_count, graph *model, cnn_error *err
     region memory = {0};
     name_list list = {0};
     char *text = text_read_file(&memory, path, error);
-    bool ok = text && ((parse_names(text, (size_t)class_count, &list, error) &&
-                        store_names(&list, class_count, model, error)) ||
-                       FAIL_IN(error, "%s", path));
+    bool is_table;
+    bool ok = text && label_table_read(text, class_count, model, &is_table, error) &&
+              (is_table || (parse_names(text, (size_t)class_count, &list, error) &&
+                            store_names(&list, class_count, model, error)));
+    if (text && !ok)
+        error_prefix(error, "%s", path);
     free(list.names);
     region_free(&memory);
     return ok;

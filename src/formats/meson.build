@@ -1,4 +1,12 @@
-core_sources += files('ends.c', 'labels.c', 'load.c', 'record.c', 'sidecar.c', 'sniff.c')
+core_sources += files(
+  'ends.c',
+  'label_table.c',
+  'labels.c',
+  'load.c',
+  'record.c',
+  'sidecar.c',
+  'sniff.c',
+)
 full_sources += files('export.c')
 if inference_only
   # Sniffing still has to know a TensorFlow file in order to name it.

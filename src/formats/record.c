@@ -1,6 +1,7 @@
 /* Writes and parses a record's "key: value" lines. */
 #include "formats/record.h"
 
+#include "base/path.h"
 #include "base/size.h"
 #include "base/text.h"
 #include "formats/sidecar.h"
@@ -133,19 +134,41 @@ static bool parse_entry(const char *key, const char *value, model_record *record
     return true;
 }
 
+/* People take the file for YAML: a value may be in quotes or brackets, and a comment may follow. */
+static char *bare_value(char *value)
+{
+    char *comment = strcmp(path_extension(value), ".txt") ? strstr(value, " #") : NULL;
+    if (comment)
+        *comment = 0;
+    value = text_trim(value);
+    size_t length = strlen(value);
+    if (length < 2 || !strchr("\"'[", *value) ||
+        value[length - 1] != (*value == '[' ? ']' : *value))
+        return value;
+    value[length - 1] = 0;
+    return text_trim(value + 1);
+}
+
 static bool parse_line(char *line, model_record *record, graph *model, cnn_error *error)
 {
     const char *key = text_trim(strsep(&line, ":"));
     if (!line)
         return FAIL(error, CNN_ERROR_INVALID, "expected 'key: value', not '%s'", key);
-    const char *value = text_trim(line);
+    if (!strncmp(key, PROPERTY_LEAD, strlen(PROPERTY_LEAD)))
+        return !model ||
+               graph_set_property(model, key + strlen(PROPERTY_LEAD), text_trim(line), error);
+    const char *value = bare_value(text_trim(line));
     int version;
     if (!strcasecmp(key, "version") && !parse_count(value, RECORD_VERSION, &version))
         return FAIL(error, CNN_ERROR_UNSUPPORTED, "version %s needs a newer cnn", value);
-    if (!strncmp(key, PROPERTY_LEAD, strlen(PROPERTY_LEAD)))
-        return !model || graph_set_property(model, key + strlen(PROPERTY_LEAD), value, error);
     return parse_entry(key, value, record) ||
            FAIL(error, CNN_ERROR_INVALID, "'%s' cannot be '%s'", key, value);
+}
+
+static bool states_a_step(const preprocessing *steps)
+{
+    return steps->height || steps->width || steps->channels || steps->resize != RESIZE_STRETCH ||
+           steps->digit || steps->mean[0] != 0 || steps->mean[1] != 0 || steps->mean[2] != 0;
 }
 
 bool record_read(const char *path, model_record *record, graph *model, region *memory,
@@ -155,12 +178,18 @@ bool record_read(const char *path, model_record *record, graph *model, region *m
     char *rest = text_read_file(memory, path, error), *line;
     if (!rest)
         return false;
+    if (!rest[strspn(rest, " \t\n")])
+        return FAIL(error, CNN_ERROR_INVALID, "%s is empty; export the model again, or remove it",
+                    path);
     for (int number = 1; (line = text_next_line(&rest)); number++) {
         if (number > MAX_RECORD_LINES)
             return FAIL(error, CNN_ERROR_INVALID, "%s has over %d lines", path, MAX_RECORD_LINES);
         line = text_trim(line);
-        if (*line && *line != '#' && !parse_line(line, record, model, error))
+        if (*line && *line != '#' && strcmp(line, "---") != 0 &&
+            !parse_line(line, record, model, error))
             return FAIL_IN(error, "%s:%d", path, number);
     }
-    return true;
+    return record->preprocessing.known || !states_a_step(&record->preprocessing) ||
+           FAIL(error, CNN_ERROR_INVALID, "%s has no 'std'; add 'std: 255' for inputs from 0 to 1",
+                path);
 }

@@ -66,11 +66,36 @@ static const char *const pixel_tables[] = {
     "p6,p1,p2,p3,p4,p5,p0,p7,p8,p9,p10,p11,p12,p13,p14,p15,label,note\n" SWAPPED ",7,a\n" SWAPPED
     ",7\n" SWAPPED ",10\n" SWAPPED ",10\n" SWAPPED ",NaN\n",
     "label," NAMES "\n7," PIXELS "\n7," PIXELS "\n10," PIXELS "\n10," PIXELS "\n",
-    "7," PIXELS "\n7.0," PIXELS "\n1.0e+01," PIXELS "\n10," PIXELS,
+    "7," PIXELS "\n7.0," PIXELS "\n1.0e+01," PIXELS "\n1E+01," PIXELS,
     "id," NAMES ",class\n0," PIXELS ",7\n1," PIXELS ",7\n2," PIXELS ",10\n3," PIXELS ",10\n",
     "label,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n7," PIXELS "\n7," PIXELS "\n10," PIXELS
     "\n10," PIXELS,
 };
+
+/* Each name as one character a letter, and as macOS stores it. */
+static const char *const accented[][2] = {
+    {"caf\u00e9", "cafe\u0301"},
+    {"v\u1ecbt \u1ea5", "vi\u0323t a\u0302\u0301"},
+    {"\u30d1\u30f3\u30c0", "\u30cf\u309a\u30f3\u30bf\u3099"},
+    {"\uacf0", "\u1100\u1169\u11b7"},
+};
+
+START_TEST(accents_match_however_they_are_stored)
+{
+    const char *joined = accented[_i][0], *apart = accented[_i][1];
+    char text[256];
+    snprintf(text, sizeof text, "0.jpg,%s\n1.jpg,%s\n2.jpg,dog\n3.jpg,dog\n", apart, joined);
+    write_pictures("*.jpg", 4);
+    write_text("set/table.csv", text);
+    dataset *data = open_set("set/table.csv");
+    ck_assert_int_eq(data->label_count, 2);
+    ASSERT_OK(dataset_match_labels(data, (const char *[]){"dog", apart}, 2, &test_error));
+    ASSERT_OK(dataset_match_labels(data, (const char *[]){joined, "dog"}, 2, &test_error));
+    ASSERT_FAILS(dataset_match_labels(data, (const char *[]){"cafe", "dog"}, 2, &test_error),
+                 "does not know");
+    dataset_free(data);
+}
+END_TEST
 
 START_TEST(pixel_tables_are_read)
 {
@@ -140,6 +165,7 @@ void csv_cases(TCase *cases)
     tcase_add_loop_test(cases, a_list_of_files_reads_the_same_however_it_is_saved, 0,
                         COUNT_OF(spellings));
     tcase_add_loop_test(cases, mistakes_are_named, 0, COUNT_OF(mistakes));
+    tcase_add_loop_test(cases, accents_match_however_they_are_stored, 0, COUNT_OF(accented));
     tcase_add_loop_test(cases, pixel_tables_are_read, 0, COUNT_OF(pixel_tables));
     tcase_add_loop_test(cases, a_row_looks_in_the_folder_of_its_part, 0, 2);
     tcase_add_test(cases, a_pixel_table_can_name_the_parts);

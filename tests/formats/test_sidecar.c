@@ -16,6 +16,12 @@ static const char *const label_files[] = {
     "index,name\n0,cat\n1,\"sea lion, old\"\n2,3 toes\n",
     "My animals\nLabel\ncat,,\n,,\n\"sea lion, old\",,\n3 toes,,\n",
     "# animals\ncat\nsea lion, old\n3 toes\n",
+    "\"index\",\"name\"\n\"0\",\"cat\"\n\"1\",\"sea lion, old\"\n\"2\",\"3 toes\"\n",
+    "Name;Label\n3 toes;2\ncat;0\nsea lion, old;1\n",
+    "Pets\n\nid\tmid\tdisplay_name\tnote\n2\tb\tsea lion, old\n1\ta\tcat\tx\n3\tc\t3 toes\n",
+    "1.0,\"sea lion, old\"\n0.0,cat\n2.0,3 toes\n",
+    "3 toes;2\ncat;0\nsea lion, old;1\n",
+    "0,cat\n1,sea lion, old\n2,3 toes\n",
 };
 
 START_TEST(reads_labels_as_people_write_them)
@@ -86,6 +92,24 @@ START_TEST(carries_preprocessing_and_properties)
 }
 END_TEST
 
+START_TEST(reads_a_record_as_people_type_it)
+{
+    const char *path = test_write_text("a.pb", "x");
+    graph *model = graph_new(&test_error);
+    test_write_text("a.pb" SIDECAR_SUFFIX, "---\nversion: \"1\"\nResize: 'crop'  # as trained\n"
+                                           "mean: [1, 2, 3]\nstd: 4 # all\nproperty a: b # c\n");
+    ASSERT_OK(sidecar_read(model, path, NULL, &test_error));
+    const preprocessing *steps = &model->preprocessing;
+    ck_assert(steps->resize == RESIZE_CROP && steps->mean[2] == 3 && steps->deviation[2] == 4);
+    ck_assert_str_eq(graph_property(model, "a"), "b # c");
+    test_write_text("a.pb" SIDECAR_SUFFIX, "mean: 127.5\nstdev: 127.5\n");
+    ASSERT_FAILS(sidecar_read(model, path, NULL, &test_error), "has no 'std'");
+    test_write_text("a.pb" SIDECAR_SUFFIX, "");
+    ASSERT_FAILS(sidecar_read(model, path, NULL, &test_error), "is empty");
+    graph_free(model);
+}
+END_TEST
+
 START_TEST(models_in_one_folder_keep_their_own_labels)
 {
     save("a.pb", "a");
@@ -137,6 +161,7 @@ void test_cases(TCase *cases)
     tcase_add_loop_test(cases, reads_labels_as_people_write_them, 0, COUNT_OF(label_files));
     tcase_add_test(cases, never_guesses_which_line_is_extra);
     tcase_add_test(cases, carries_preprocessing_and_properties);
+    tcase_add_test(cases, reads_a_record_as_people_type_it);
     tcase_add_test(cases, models_in_one_folder_keep_their_own_labels);
     tcase_add_test(cases, never_replaces_the_users_labels);
     tcase_add_test(cases, ignores_the_record_of_a_replaced_model);

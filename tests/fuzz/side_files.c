@@ -15,6 +15,7 @@ static bool seed_labels(workshop *shop)
         "cat\ndog\nfox\n",
         "\xef\xbb\xbfindex,name\r\n2,\"fox\"\r\n0,cat\r\n\r\n1,dog,,\r\n",
         "# pets\n1. caf\xe9\n2: dog\n3 fox",
+        "Name;Note;Id\nfox;x;3\ncat;;1\ndog;;2\n",
         "['cat', 'dog', 'fox']",
     };
     return add_seed_texts(shop, lists, COUNT_OF(lists)) &&
