@@ -132,15 +132,15 @@ static bool read_values(const gzip_reader *in, region *memory, idx_array *array,
     if (shape[3] != 1 && shape[3] != 3)
         return FAIL(error, CNN_ERROR_UNSUPPORTED, "%s: its images have %u channels, not 1 or 3",
                     in->path, shape[3]);
-    if (shape[0] > MAX_SAMPLES)
-        return FAIL(error, CNN_ERROR_UNSUPPORTED, "%s: it claims %u samples, and the limit is %d",
-                    in->path, shape[0], MAX_SAMPLES);
     size_t each = (size_t)shape[1] * shape[2] * shape[3];
     struct stat status;
     if (stat(in->path, &status) == 0 &&
         (uint64_t)each * shape[0] / MOST_INFLATION > (uint64_t)status.st_size)
         return FAIL(error, CNN_ERROR_INVALID, "%s: the file is cut short; get a new copy",
                     in->path);
+    if (shape[0] > MAX_SAMPLES)
+        return FAIL(error, CNN_ERROR_UNSUPPORTED, "%s: it claims %u samples, and the limit is %d",
+                    in->path, shape[0], MAX_SAMPLES);
     array->values = region_new(memory, shape[0], each, error);
     return array->values && gzip_read(in, array->values, shape[0] * each, error) &&
            gzip_expect_end(in, error);

@@ -3,6 +3,8 @@
 
 #include "base/size.h"
 
+#include <stdio.h>
+
 /* All say the same. */
 static const char *const spellings[] = {
     "file,label\nimages/0.jpg,cat\nimages/1.jpg,cat\nimages/2.jpg,dog\nimages/3.jpg,dog\n",

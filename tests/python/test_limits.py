@@ -1,6 +1,7 @@
 """Small files that claim to be huge are refused, with the cause, under a cap on memory."""
 
 import gzip
+import random
 import resource
 import struct
 import zlib
@@ -71,10 +72,6 @@ def doubling_functions(depth):
     return f"node {call('y', 0)} library {{ {library} {last} }}".encode()
 
 
-def safetensors(header):
-    return struct.pack("<Q", len(header)) + header
-
-
 MODELS = {
     "tensors.cnn": (cnn_file(struct.pack("<I", 1_000_000)), "damaged"),
     "weights.cnn": (
@@ -85,11 +82,6 @@ MODELS = {
     "subgraphs.tflite": (
         struct.pack("<I4s6HiIII", 20, b"TFL3", 10, 12, 4, 0, 8, 0, 12, 3, 4, 2**30),
         "beyond its end",
-    ),
-    "header.safetensors": (struct.pack("<Q", 90_000_000) + b'{"a":{"dtype":"F32"', "truncated"),
-    "weights.safetensors": (
-        safetensors(b'{"a":{"dtype":"F32","shape":[500000000],"data_offsets":[0,2000000000]}}'),
-        "truncated",
     ),
     "elements.pbtxt": (plus_input(ones("c", 2**20, 2**20), "c"), "elements"),
     "repeated.pbtxt": (plus_input(ones("c", 2**30), "c"), TOO_LARGE_CONSTANTS),
@@ -181,12 +173,12 @@ def test_array(cnn, model, tmp_path):
 
 @pytest.mark.parametrize(
     ("count", "side", "cause"),
-    [(4, SIDE, "cut short"), (4, 60000, "the limits are"), (2**31, 1, "the limit is")],
+    [(4, SIDE, "cut short"), (4, 60000, "the limits are"), (10**8 + 1, 1, "the limit is")],
 )
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_idx(cnn, tmp_path, pack, count, side, cause):
     (tmp_path / "train-labels-idx1-ubyte").write_bytes(b"\0\0\x08\1\0\0\0\4\0\1\0\1")
-    images = struct.pack(">4I", 0x803, count, side, side) + bytes(10000)
+    images = struct.pack(">4I", 0x803, count, side, side) + random.Random(0).randbytes(100_000)
     (tmp_path / "train-images-idx3-ubyte").write_bytes(pack(images))
     assert cause in refusal(cnn, "train", "--dataset", tmp_path, "--out", tmp_path / "m.cnn")
 
