@@ -164,39 +164,20 @@ static double measure_layer(const layer *item, compute target, bool report)
 }
 
 typedef struct product_job {
-    const kernel_table *kernels;
+    const compute *target;
     gemm_block block;
     float *packed;
 } product_job;
 
-/* Packing is timed, since OpenBLAS packs in every call. B is packed a slab at a time, as the dense
- * layer does it. */
+/* Packing is timed, since OpenBLAS packs in every call. */
 static void run_product(void *argument)
 {
     const product_job *job = argument;
-    const gemm_block *whole = &job->block;
     const size_t slab_floats = 65536;
-    size_t slab = job->kernels->panel ? slab_floats / whole->columns : whole->depth;
-    for (size_t k = 0; k < whole->depth; k += slab) {
-        gemm_block block = *whole;
-        lookahead soon = {0};
-        block.a += k;
-        block.accumulate = k > 0;
-        if (job->kernels->panel) {
-            packing layout = packing_of(job->kernels, MIN(slab, whole->depth - k), whole->columns);
-            pack_panels(job->kernels, &layout, all_panels(&layout), whole->b + k * whole->b_depth,
-                        whole->b_depth, job->packed);
-            use_packed(&block, &layout, job->packed);
-            size_t next = k + layout.depth;
-            lookahead_add(&soon, whole->b + next * whole->b_depth, MIN(slab, whole->depth - next),
-                          whole->columns, whole->b_depth);
-            block.soon = &soon;
-        }
-        matmul(job->kernels, &block);
-    }
+    matmul_in_slabs(job->target, &job->block, slab_floats / job->block.columns, job->packed);
 }
 
-static double measure_product(const product *item, const kernel_table *kernels)
+static double measure_product(const product *item, const compute *target)
 {
     size_t a_floats = item->rows * item->depth, b_floats = item->depth * item->columns;
     cnn_error error;
@@ -205,7 +186,7 @@ static double measure_product(const product *item, const kernel_table *kernels)
     stop_unless(a, &error);
     for (size_t i = 0; i < a_floats + b_floats; i++)
         a[i] = (float)(i % 13) / 13;
-    product_job job = {kernels,
+    product_job job = {target,
                        {.rows = item->rows,
                         .columns = item->columns,
                         .depth = item->depth,
@@ -251,10 +232,10 @@ int main(int argc, char **argv)
     for (const product *item = products; item < products + COUNT_OF(products); item++) {
         if (!strstr(item->name, filter))
             continue;
-        double rate = measure_product(item, ours.kernels);
+        double rate = measure_product(item, &ours);
         printf("| %s | %zu × %zu × %zu | %.0f | %.0f%% | %.0f |\n", item->name, item->rows,
                item->depth, item->columns, rate, 100 * rate / peak,
-               measure_product(item, openblas.kernels));
+               measure_product(item, &openblas));
     }
     return EXIT_SUCCESS;
 }

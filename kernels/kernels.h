@@ -10,6 +10,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+enum {
+    LINE_FLOATS = 16 /* in a cache line */
+};
+
 /* Memory that the caller will need soon. A GEMM is bound by arithmetic, so it fetches a little of
  * this in every step and takes it off the list. Start from {0}. */
 typedef struct lookahead {

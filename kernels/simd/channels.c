@@ -14,7 +14,7 @@ enum {
     for (size_t top = 0, height = SHORTEST_STRETCH + STRETCH_FLOATS / ((channels) + 1);            \
          top < (rows); top += height)                                                              \
     EACH_VECTOR(c, lanes, 0, channels, {                                                           \
-        const size_t begin = top * (stride) + c, end = smaller(top + height, rows) * (stride);     \
+        const size_t begin = top * (stride) + c, end = MIN(top + height, rows) * (stride);         \
         __VA_ARGS__;                                                                               \
     })
 

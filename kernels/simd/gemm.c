@@ -44,10 +44,6 @@ INLINE void add_tile(const gemm_panel *panel, tile_shape tile, const float *from
     }
 }
 
-enum {
-    LINE_FLOATS = 16
-};
-
 /* Takes up to `lines` cache lines off the list. Returns NULL if it is empty. */
 INLINE const float *take_lines(lookahead *list, size_t lines)
 {

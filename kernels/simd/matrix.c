@@ -82,8 +82,8 @@ static void transpose(const float *from, size_t from_row, size_t rows, size_t co
             if (i + LANES <= rows && j + LANES <= columns)
                 transpose_square(source, from_row, LANES, LANES, target, to_row);
             else
-                transpose_square(source, from_row, smaller(rows - i, LANES),
-                                 smaller(columns - j, LANES), target, to_row);
+                transpose_square(source, from_row, MIN(rows - i, LANES), MIN(columns - j, LANES),
+                                 target, to_row);
         }
     }
 }

@@ -17,11 +17,10 @@ INLINE quad quad_at(const conv_result *result, size_t image, size_t row, size_t 
     size_t height = result->height, width = result->width;
     if (result->pooled_width) {
         pixel = (image * result->pooled_height + row / 2) * result->pooled_width + column / 2;
-        height = smaller(height, 2 * result->pooled_height);
-        width = smaller(width, 2 * result->pooled_width);
+        height = MIN(height, 2 * result->pooled_height);
+        width = MIN(width, 2 * result->pooled_width);
     }
-    return (quad){pixel * result->channels, height - smaller(row, height),
-                  width - smaller(column, width)};
+    return (quad){pixel * result->channels, height - MIN(row, height), width - MIN(column, width)};
 }
 
 /* The block that lies an even number of rows and columns further on. */
@@ -30,8 +29,8 @@ INLINE quad quad_after(const conv_result *result, bool pooled, quad from, size_t
 {
     size_t pixels =
         pooled ? rows / 2 * result->pooled_width + columns / 2 : rows * result->width + columns;
-    return (quad){from.at + pixels * result->channels, from.rows - smaller(rows, from.rows),
-                  from.columns - smaller(columns, from.columns)};
+    return (quad){from.at + pixels * result->channels, from.rows - MIN(rows, from.rows),
+                  from.columns - MIN(columns, from.columns)};
 }
 
 INLINE bool quad_has(quad block, size_t cell)

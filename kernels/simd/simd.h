@@ -15,6 +15,7 @@
 #ifndef KERNELS_SIMD_SIMD_H
 #define KERNELS_SIMD_SIMD_H
 
+#include "base/size.h"
 #include "kernels/fill.h"
 
 #include <string.h>
@@ -59,11 +60,6 @@ void SIMD_NAME(fill_winograd_output)(kernel_table *table);
             __VA_ARGS__;                                                                           \
         }                                                                                          \
     } while (0)
-
-INLINE size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
 
 /* The address need not lie within the array. */
 INLINE void prefetch(const float *array, size_t index)

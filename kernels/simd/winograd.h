@@ -11,56 +11,56 @@ enum {
     MAX_PAIRS = SIDE / 2 - 1
 };
 
-INLINE float point_power(int span, int pair, int exponent)
+INLINE float point_power(int points, int pair, int exponent)
 {
     float power = 1;
     UNROLL
     for (int i = 0; i < SIDE; i++)
-        power *= i < exponent ? winograd_point(span, pair) : 1;
+        power *= i < exponent ? winograd_point(points, pair) : 1;
     return power;
 }
 
 /* The coefficient of x^(2 * k) in the product of x^2 - p^2 over a span's pairs but `without`, which
  * is MAX_PAIRS for none. */
-INLINE float coefficient(int span, int without, int k)
+INLINE float coefficient(int points, int without, int k)
 {
     static const float table[3][MAX_PAIRS + 1][MAX_PAIRS + 1] = {
         {{1}, {0}, {0}, {-1, 1}},
         {{-2.25F, 1}, {-0.5625F, 1}, {0}, {1.265625F, -2.8125F, 1}},
         {{1, -4.25F, 1}, {0.25F, -1.25F, 1}, {4, -5, 1}, {-1, 5.25F, -5.25F, 1}},
     };
-    return table[span / 2 - 2][without][k];
+    return table[points / 2 - 2][without][k];
 }
 
 /* The values at the points of the polynomial with `count` coefficients. */
-INLINE void evaluate(int span, int count, const vec *in, vec *out)
+INLINE void evaluate(int points, int count, const vec *in, vec *out)
 {
     out[0] = in[0];
     UNROLL
-    for (int pair = 0; pair < span / 2 - 1; pair++) {
+    for (int pair = 0; pair < points / 2 - 1; pair++) {
         vec even = in[0], odd = in[1];
         UNROLL
         for (int k = 2; k < count; k++)
-            *(k % 2 ? &odd : &even) += vec_splat(point_power(span, pair, k - k % 2)) * in[k];
-        out[2 * pair + 1] = even + vec_splat(winograd_point(span, pair)) * odd;
-        out[2 * pair + 2] = even + vec_splat(-winograd_point(span, pair)) * odd;
+            *(k % 2 ? &odd : &even) += vec_splat(point_power(points, pair, k - k % 2)) * in[k];
+        out[2 * pair + 1] = even + vec_splat(winograd_point(points, pair)) * odd;
+        out[2 * pair + 2] = even + vec_splat(-winograd_point(points, pair)) * odd;
     }
-    out[span - 1] = in[count - 1];
+    out[points - 1] = in[count - 1];
 }
 
-INLINE void evaluate_adjoint(int span, int count, const vec *in, vec *out)
+INLINE void evaluate_adjoint(int points, int count, const vec *in, vec *out)
 {
     UNROLL
-    for (int pair = 0; pair < span / 2 - 1; pair++) {
+    for (int pair = 0; pair < points / 2 - 1; pair++) {
         vec even = in[2 * pair + 1] + in[2 * pair + 2], odd = in[2 * pair + 1] - in[2 * pair + 2];
         UNROLL
         for (int k = 0; k < count; k++) {
-            vec term = vec_splat(point_power(span, pair, k)) * (k % 2 ? odd : even);
+            vec term = vec_splat(point_power(points, pair, k)) * (k % 2 ? odd : even);
             out[k] = pair ? out[k] + term : term;
         }
     }
     out[0] += in[0];
-    out[count - 1] += in[span - 1];
+    out[count - 1] += in[points - 1];
 }
 
 /* Each position is a stream of its own, more than a processor follows by itself. These two access

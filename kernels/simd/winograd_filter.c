@@ -2,15 +2,15 @@
 #include "kernels/simd/winograd.h"
 
 /* Divides each position by the product of its point's distances from the others. */
-INLINE void normalise(int span, vec *values)
+INLINE void normalise(int points, vec *values)
 {
-    values[0] *= vec_splat(1 / coefficient(span, MAX_PAIRS, 0));
+    values[0] *= vec_splat(1 / coefficient(points, MAX_PAIRS, 0));
     UNROLL
-    for (int pair = 0; pair < span / 2 - 1; pair++) {
+    for (int pair = 0; pair < points / 2 - 1; pair++) {
         float product = 0;
         UNROLL
-        for (int k = 0; k < span / 2 - 1; k++)
-            product += 2 * coefficient(span, pair, k) * point_power(span, pair, 2 * k + 2);
+        for (int k = 0; k < points / 2 - 1; k++)
+            product += 2 * coefficient(points, pair, k) * point_power(points, pair, 2 * k + 2);
         values[2 * pair + 1] *= vec_splat(1 / product);
         values[2 * pair + 2] *= vec_splat(1 / product);
     }
@@ -19,49 +19,49 @@ INLINE void normalise(int span, vec *values)
 INLINE void transform_vector(winograd_form form, const winograd_filters *filters, const float *taps,
                              float *values, size_t lanes)
 {
-    int span = winograd_span(form);
+    int points = winograd_span(form);
     vec across[SIDE][SIDE], in[SIDE], out[SIDE];
     NO_UNROLL
     for (int i = 0; i < form.taps; i++) {
         UNROLL
         for (int j = 0; j < form.taps; j++)
             in[j] = load_position(taps + (size_t)(i * form.taps + j) * filters->tap_stride, lanes);
-        evaluate(span, form.taps, in, out);
-        normalise(span, out);
+        evaluate(points, form.taps, in, out);
+        normalise(points, out);
         UNROLL
-        for (int j = 0; j < span; j++)
+        for (int j = 0; j < points; j++)
             across[j][i] = out[j];
     }
     NO_UNROLL
-    for (int j = 0; j < span; j++, values += filters->position_stride) {
-        evaluate(span, form.taps, across[j], out);
-        normalise(span, out);
+    for (int j = 0; j < points; j++, values += filters->position_stride) {
+        evaluate(points, form.taps, across[j], out);
+        normalise(points, out);
         UNROLL
-        for (int i = 0; i < span; i++)
-            store_position(values + (size_t)(i * span) * filters->position_stride, out[i]);
+        for (int i = 0; i < points; i++)
+            store_position(values + (size_t)(i * points) * filters->position_stride, out[i]);
     }
 }
 
 INLINE void restore_vector(winograd_form form, const winograd_filters *filters, const float *values,
                            float *taps, size_t lanes)
 {
-    int span = winograd_span(form);
+    int points = winograd_span(form);
     vec down[SIDE][SIDE], in[SIDE], out[SIDE];
     NO_UNROLL
-    for (int j = 0; j < span; j++, values += filters->position_stride) {
+    for (int j = 0; j < points; j++, values += filters->position_stride) {
         UNROLL
-        for (int i = 0; i < span; i++)
-            in[i] = load_position(values + (size_t)(i * span) * filters->position_stride, lanes);
-        normalise(span, in);
-        evaluate_adjoint(span, form.taps, in, out);
+        for (int i = 0; i < points; i++)
+            in[i] = load_position(values + (size_t)(i * points) * filters->position_stride, lanes);
+        normalise(points, in);
+        evaluate_adjoint(points, form.taps, in, out);
         UNROLL
         for (int i = 0; i < form.taps; i++)
             down[i][j] = out[i];
     }
     NO_UNROLL
     for (int i = 0; i < form.taps; i++) {
-        normalise(span, down[i]);
-        evaluate_adjoint(span, form.taps, down[i], out);
+        normalise(points, down[i]);
+        evaluate_adjoint(points, form.taps, down[i], out);
         UNROLL
         for (int j = 0; j < form.taps; j++)
             vec_put(taps + (size_t)(i * form.taps + j) * filters->tap_stride, out[j], lanes);

@@ -1,45 +1,45 @@
 /* Winograd's transform of input tiles, and its adjoint. */
 #include "kernels/simd/winograd.h"
 
-INLINE void transform(int span, const vec *in, vec *out)
+INLINE void transform(int points, const vec *in, vec *out)
 {
-    int pairs = span / 2 - 1;
-    out[0] = in[span - 2];
-    out[span - 1] = in[span - 1];
+    int pairs = points / 2 - 1;
+    out[0] = in[points - 2];
+    out[points - 1] = in[points - 1];
     UNROLL
     for (int k = 0; k < pairs; k++) {
-        out[0] += vec_splat(coefficient(span, MAX_PAIRS, k)) * in[2 * k];
-        out[span - 1] += vec_splat(coefficient(span, MAX_PAIRS, k)) * in[2 * k + 1];
+        out[0] += vec_splat(coefficient(points, MAX_PAIRS, k)) * in[2 * k];
+        out[points - 1] += vec_splat(coefficient(points, MAX_PAIRS, k)) * in[2 * k + 1];
     }
     UNROLL
     for (int pair = 0; pair < pairs; pair++) {
-        vec even = in[span - 2], odd = in[span - 3];
+        vec even = in[points - 2], odd = in[points - 3];
         UNROLL
         for (int k = 0; k < pairs - 1; k++) {
-            even += vec_splat(coefficient(span, pair, k)) * in[2 * k + 2];
-            odd += vec_splat(coefficient(span, pair, k)) * in[2 * k + 1];
+            even += vec_splat(coefficient(points, pair, k)) * in[2 * k + 2];
+            odd += vec_splat(coefficient(points, pair, k)) * in[2 * k + 1];
         }
-        out[2 * pair + 1] = even + vec_splat(winograd_point(span, pair)) * odd;
-        out[2 * pair + 2] = even + vec_splat(-winograd_point(span, pair)) * odd;
+        out[2 * pair + 1] = even + vec_splat(winograd_point(points, pair)) * odd;
+        out[2 * pair + 2] = even + vec_splat(-winograd_point(points, pair)) * odd;
     }
 }
 
-INLINE void transform_adjoint(int span, const vec *in, vec *out)
+INLINE void transform_adjoint(int points, const vec *in, vec *out)
 {
-    int pairs = span / 2 - 1;
+    int pairs = points / 2 - 1;
     UNROLL
     for (int k = 0; k <= pairs; k++) {
-        out[2 * k] = vec_splat(coefficient(span, MAX_PAIRS, k)) * in[0];
-        out[2 * k + 1] = vec_splat(coefficient(span, MAX_PAIRS, k)) * in[span - 1];
+        out[2 * k] = vec_splat(coefficient(points, MAX_PAIRS, k)) * in[0];
+        out[2 * k + 1] = vec_splat(coefficient(points, MAX_PAIRS, k)) * in[points - 1];
     }
     UNROLL
     for (int pair = 0; pair < pairs; pair++) {
         vec even = in[2 * pair + 1] + in[2 * pair + 2], odd = in[2 * pair + 1] - in[2 * pair + 2];
         UNROLL
         for (int k = 0; k < pairs; k++) {
-            out[2 * k + 2] += vec_splat(coefficient(span, pair, k)) * even;
+            out[2 * k + 2] += vec_splat(coefficient(points, pair, k)) * even;
             out[2 * k + 1] +=
-                vec_splat(coefficient(span, pair, k) * winograd_point(span, pair)) * odd;
+                vec_splat(coefficient(points, pair, k) * winograd_point(points, pair)) * odd;
         }
     }
 }
@@ -52,14 +52,14 @@ typedef struct patch {
     unsigned reached_rows, reached_columns; /* and for each that an earlier tile covers */
 } patch;
 
-INLINE unsigned cells_inside(int span, size_t start, size_t pad, size_t size)
+INLINE unsigned cells_inside(int points, size_t start, size_t pad, size_t size)
 {
-    size_t first = start < pad ? smaller(pad - start, SIDE) : 0;
-    size_t end = start < pad + size ? smaller(pad + size - start, (size_t)span) : 0;
+    size_t first = start < pad ? MIN(pad - start, SIDE) : 0;
+    size_t end = start < pad + size ? MIN(pad + size - start, (size_t)points) : 0;
     return ((1U << end) - 1) & ~((1U << first) - 1);
 }
 
-INLINE patch patch_of(int span, const winograd_tiles *tiles, const winograd_image *image,
+INLINE patch patch_of(int points, const winograd_tiles *tiles, const winograd_image *image,
                       const tile_place *at)
 {
     size_t row = at->image * image->height + at->row - image->pad_top;
@@ -69,65 +69,65 @@ INLINE patch patch_of(int span, const winograd_tiles *tiles, const winograd_imag
         .row_stride = image->width * image->channels,
         .channels = image->channels,
         .position_stride = tiles->position_stride,
-        .rows = cells_inside(span, at->row, image->pad_top, image->height),
-        .columns = cells_inside(span, at->column, image->pad_left, image->width),
+        .rows = cells_inside(points, at->row, image->pad_top, image->height),
+        .columns = cells_inside(points, at->column, image->pad_left, image->width),
         .reached_rows = at->row ? overlap : 0,
         .reached_columns = at->column ? overlap : 0,
     };
 }
 
-INLINE void transform_patch(int span, patch tile, const float *x, float *values, size_t lanes)
+INLINE void transform_patch(int points, patch tile, const float *x, float *values, size_t lanes)
 {
     vec across[SIDE][SIDE], in[SIDE], out[SIDE];
     NO_UNROLL
-    for (int i = 0; i < span; i++) {
+    for (int i = 0; i < points; i++) {
         size_t at = tile.corner + (size_t)i * tile.row_stride;
         if (tile.rows >> i & 1) {
             UNROLL
-            for (int j = 0; j < span; j++, at += tile.channels)
+            for (int j = 0; j < points; j++, at += tile.channels)
                 in[j] = __builtin_expect(tile.columns >> j & 1, 1) ? vec_get(x + at, lanes)
                                                                    : vec_zero();
-            transform(span, in, out);
+            transform(points, in, out);
             /* The processor does not foresee so many short streams. */
             UNROLL
-            for (size_t j = 2; j < (size_t)span; j++)
+            for (size_t j = 2; j < (size_t)points; j++)
                 prefetch(x, at + (j - 2) * tile.channels);
         }
         UNROLL
-        for (int j = 0; j < span; j++)
+        for (int j = 0; j < points; j++)
             across[j][i] = tile.rows >> i & 1 ? out[j] : vec_zero();
     }
     NO_UNROLL
-    for (int j = 0; j < span; j++, values += tile.position_stride) {
-        transform(span, across[j], out);
+    for (int j = 0; j < points; j++, values += tile.position_stride) {
+        transform(points, across[j], out);
         UNROLL
-        for (int i = 0; i < span; i++)
-            store_position(values + (size_t)(i * span) * tile.position_stride, out[i]);
+        for (int i = 0; i < points; i++)
+            store_position(values + (size_t)(i * points) * tile.position_stride, out[i]);
     }
 }
 
-INLINE void scatter_patch(int span, patch tile, const float *values, float *dx, size_t lanes)
+INLINE void scatter_patch(int points, patch tile, const float *values, float *dx, size_t lanes)
 {
     vec down[SIDE][SIDE], in[SIDE], out[SIDE];
     NO_UNROLL
-    for (int j = 0; j < span; j++, values += tile.position_stride) {
+    for (int j = 0; j < points; j++, values += tile.position_stride) {
         UNROLL
-        for (int i = 0; i < span; i++)
-            in[i] = load_position(values + (size_t)(i * span) * tile.position_stride, LANES);
-        transform_adjoint(span, in, out);
+        for (int i = 0; i < points; i++)
+            in[i] = load_position(values + (size_t)(i * points) * tile.position_stride, LANES);
+        transform_adjoint(points, in, out);
         UNROLL
-        for (int i = 0; i < span; i++)
+        for (int i = 0; i < points; i++)
             down[i][j] = out[i];
     }
     NO_UNROLL
-    for (int i = 0; i < span; i++) {
+    for (int i = 0; i < points; i++) {
         if (!(tile.rows >> i & 1))
             continue;
-        transform_adjoint(span, down[i], out);
+        transform_adjoint(points, down[i], out);
         unsigned reached = tile.reached_rows >> i & 1 ? ~0U : tile.reached_columns;
         size_t at = tile.corner + (size_t)i * tile.row_stride;
         UNROLL
-        for (int j = 0; j < span; j++, at += tile.channels) {
+        for (int j = 0; j < points; j++, at += tile.channels) {
             if (!__builtin_expect(tile.columns >> j & 1, 1))
                 continue;
             if (reached >> j & 1)
@@ -138,18 +138,18 @@ INLINE void scatter_patch(int span, patch tile, const float *values, float *dx, 
 }
 
 /* The transform reads `x`; its adjoint writes `dx`. */
-INLINE void walk(int span, const winograd_tiles *tiles, const winograd_image *image, bool adjoint,
+INLINE void walk(int points, const winograd_tiles *tiles, const winograd_image *image, bool adjoint,
                  const float *x, float *dx)
 {
     tile_place at = first_tile(tiles);
     for (size_t left = tiles->count; left; left--, next_tile(tiles, &at)) {
-        patch tile = patch_of(span, tiles, image, &at);
+        patch tile = patch_of(points, tiles, image, &at);
         EACH_VECTOR(c, lanes, tiles->channel_begin, tiles->channel_end, {
             float *values = at.values + (c - tiles->channel_begin);
             if (adjoint)
-                scatter_patch(span, tile, values, dx + c, lanes);
+                scatter_patch(points, tile, values, dx + c, lanes);
             else
-                transform_patch(span, tile, x + c, values, lanes);
+                transform_patch(points, tile, x + c, values, lanes);
         });
     }
 }

@@ -12,15 +12,15 @@ typedef struct target {
 
 INLINE void finish_vector(winograd_form form, const conv_result *result, bool pooled, target tile)
 {
-    int span = winograd_span(form);
+    int points = winograd_span(form);
     vec down[SIDE][SIDE], in[SIDE], out[2][SIDE];
     const float *values = tile.values;
     NO_UNROLL
-    for (int j = 0; j < span; j++, values += tile.position_stride) {
+    for (int j = 0; j < points; j++, values += tile.position_stride) {
         UNROLL
-        for (int i = 0; i < span; i++)
-            in[i] = load_position(values + (size_t)(i * span) * tile.position_stride, tile.lanes);
-        evaluate_adjoint(span, form.outputs, in, out[0]);
+        for (int i = 0; i < points; i++)
+            in[i] = load_position(values + (size_t)(i * points) * tile.position_stride, tile.lanes);
+        evaluate_adjoint(points, form.outputs, in, out[0]);
         UNROLL
         for (int i = 0; i < form.outputs; i++)
             down[i][j] = out[0][i];
@@ -28,9 +28,9 @@ INLINE void finish_vector(winograd_form form, const conv_result *result, bool po
     vec_limits clamp = vec_limits_of(result->clamp);
     vec bias = vec_get_or(result->bias, tile.channel, tile.lanes, 0);
     NO_UNROLL
-    for (size_t i = 0; i < smaller((size_t)form.outputs, tile.corner.rows); i += 2) {
-        evaluate_adjoint(span, form.outputs, down[i], out[0]);
-        evaluate_adjoint(span, form.outputs, down[i + 1], out[1]);
+    for (size_t i = 0; i < MIN((size_t)form.outputs, tile.corner.rows); i += 2) {
+        evaluate_adjoint(points, form.outputs, down[i], out[0]);
+        evaluate_adjoint(points, form.outputs, down[i + 1], out[1]);
         UNROLL
         for (size_t j = 0; j < (size_t)form.outputs; j += 2) {
             vec sums[4] = {out[0][j] + bias, out[0][j + 1] + bias, out[1][j] + bias,
@@ -43,7 +43,7 @@ INLINE void finish_vector(winograd_form form, const conv_result *result, bool po
 
 INLINE void spread_vector(winograd_form form, const conv_result *result, bool pooled, target tile)
 {
-    int span = winograd_span(form);
+    int points = winograd_span(form);
     vec across[SIDE][SIDE], in[2][SIDE], out[SIDE], total = vec_zero();
     vec_limits clamp = vec_limits_of(result->clamp);
     NO_UNROLL
@@ -60,9 +60,9 @@ INLINE void spread_vector(winograd_form form, const conv_result *result, bool po
         }
         UNROLL
         for (size_t half = 0; half < 2; half++) {
-            evaluate(span, form.outputs, in[half], out);
+            evaluate(points, form.outputs, in[half], out);
             UNROLL
-            for (int j = 0; j < span; j++)
+            for (int j = 0; j < points; j++)
                 across[j][i + half] = out[j];
         }
     }
@@ -70,11 +70,11 @@ INLINE void spread_vector(winograd_form form, const conv_result *result, bool po
         vec_add_to(result->bias_gradient + tile.channel, total, tile.lanes);
     float *values = tile.values;
     NO_UNROLL
-    for (int j = 0; j < span; j++, values += tile.position_stride) {
-        evaluate(span, form.outputs, across[j], out);
+    for (int j = 0; j < points; j++, values += tile.position_stride) {
+        evaluate(points, form.outputs, across[j], out);
         UNROLL
-        for (int i = 0; i < span; i++)
-            store_position(values + (size_t)(i * span) * tile.position_stride, out[i]);
+        for (int i = 0; i < points; i++)
+            store_position(values + (size_t)(i * points) * tile.position_stride, out[i]);
     }
 }
 

@@ -83,26 +83,66 @@ int machine_cores(void)
     return (int)fmax(ceil(cores), 1);
 }
 
-static bool read_cache_fact(int index, const char *name, char value[LINE_SIZE])
+static bool read_cache_fact(const char *folder, int index, const char *name, char value[LINE_SIZE])
 {
     char path[LINE_SIZE];
-    snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu0/cache/index%d/%s", index, name);
+    snprintf(path, sizeof path, "%s/cpu0/cache/index%d/%s", folder, index, name);
     return read_value(path, "", value);
 }
 
-size_t machine_cache_bytes(void)
+/* The bits that are set in a mask such as "00000000,0000000f"; at least 1. */
+static size_t count_cores(const char *mask)
 {
-    char level[LINE_SIZE], size[LINE_SIZE], mask[LINE_SIZE];
-    for (int index = 0; read_cache_fact(index, "level", level); index++) {
-        if (strcmp(level, "2") != 0 || !read_cache_fact(index, "size", size) ||
-            !read_cache_fact(index, "shared_cpu_map", mask))
+    size_t count = 0;
+    for (; *mask; mask++)
+        count += (size_t)__builtin_popcountl(strtoul((char[]){*mask, 0}, NULL, 16));
+    return MAX(count, 1);
+}
+
+/* An ARM board lists only what its device tree has, which is often levels without sizes. */
+static void read_caches(const char *folder, cpu_layout *layout)
+{
+    char level[LINE_SIZE], value[LINE_SIZE];
+    for (int index = 0; read_cache_fact(folder, index, "level", level); index++) {
+        bool code = read_cache_fact(folder, index, "type", value) && !strcmp(value, "Instruction");
+        if (code || !read_cache_fact(folder, index, "size", value))
             continue;
-        size_t sharers = 0;
-        for (const char *digit = mask; *digit; digit++)
-            sharers += (size_t)__builtin_popcountl(strtoul((char[]){*digit, 0}, NULL, 16));
-        return (size_t)strtoul(size, NULL, 10) * 1024 / MAX(sharers, 1); /* "512K" */
+        size_t size = (size_t)strtoul(value, NULL, 10) * 1024; /* "512K" */
+        if (strcmp(level, "1") == 0)
+            layout->first_cache_bytes = size;
+        if (strcmp(level, "2") == 0 && read_cache_fact(folder, index, "shared_cpu_map", value))
+            layout->second_cache_bytes = size / count_cores(value);
     }
-    return 0;
+}
+
+/* The largest of a number that each core has, over the smallest; 0 if none has it. */
+static double spread_over_cores(const char *folder, const char *name)
+{
+    double lowest = INFINITY, highest = 0;
+    char path[LINE_SIZE];
+    for (int core = 0;; core++) {
+        snprintf(path, sizeof path, "%s/cpu%d", folder, core);
+        if (access(path, F_OK) != 0)
+            return highest / lowest;
+        snprintf(path, sizeof path, "%s/cpu%d/%s", folder, core, name);
+        double value = read_limit(path, "");
+        if (isfinite(value)) { /* a core that is offline may not say */
+            lowest = fmin(lowest, value);
+            highest = fmax(highest, value);
+        }
+    }
+}
+
+cpu_layout machine_cpu_layout(const char *folder)
+{
+    /* The best cores of a chip with one kind may be clocked up to about a tenth higher. */
+    const double least_uneven_spread = 1.2;
+    double spread = spread_over_cores(folder, "cpu_capacity");
+    if (spread == 0)
+        spread = spread_over_cores(folder, "cpufreq/cpuinfo_max_freq");
+    cpu_layout layout = {.uneven = spread >= least_uneven_spread};
+    read_caches(folder, &layout);
+    return layout;
 }
 
 uint64_t machine_available_memory(void)

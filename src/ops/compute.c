@@ -1,9 +1,7 @@
 /* Turns the names of a back end and an algorithm into a choice. */
 #include "ops/compute.h"
 
-#include "base/machine.h"
 #include "base/pool.h"
-#include "base/size.h"
 #include "kernels/kernels.h"
 
 #include <string.h>
@@ -30,17 +28,6 @@ static bool select_kernels(compute *result, const char *name, cnn_error *error)
     }
 }
 
-size_t compute_cache_floats(const compute *target)
-{
-    enum {
-        SMALLEST = 128 << 10,
-        USUAL = 512 << 10,
-        LARGEST = 2 << 20
-    };
-    size_t size = target->cache_bytes ? target->cache_bytes : USUAL;
-    return MIN(MAX(size, SMALLEST), LARGEST) / sizeof(float);
-}
-
 bool compute_select(compute *result, const char *backend, const char *convolution, int threads,
                     cnn_error *error)
 {
@@ -56,6 +43,6 @@ bool compute_select(compute *result, const char *backend, const char *convolutio
                         convolution);
     *result = (compute){.threads = pool_default_threads(threads),
                         .convolution = (conv_choice)choice,
-                        .cache_bytes = machine_cache_bytes()};
+                        .cpu = machine_cpu_layout(SYSTEM_CPU_FOLDER)};
     return select_kernels(result, backend ? backend : "auto", error);
 }

@@ -3,6 +3,8 @@
 #define OPS_COMPUTE_H
 
 #include "base/error.h"
+#include "base/machine.h"
+#include "base/size.h"
 
 #include <stddef.h>
 
@@ -18,11 +20,28 @@ typedef struct compute {
     const char *backend; /* the name of the one in use, never "auto" */
     int threads;
     conv_choice convolution;
-    size_t cache_bytes; /* a core's share of the second level; 0 if unknown */
+    cpu_layout cpu;
 } compute;
 
-/* The size that blocks of work are cut to. */
-size_t compute_cache_floats(const compute *target);
+/* The caches that blocks of work are cut to, within the range that the blocking was made for. */
+static inline size_t compute_first_cache_floats(const compute *target)
+{
+    const size_t smallest = 16 << 10, usual = 32 << 10, largest = 64 << 10;
+    size_t size = target->cpu.first_cache_bytes ? target->cpu.first_cache_bytes : usual;
+    return MIN(MAX(size, smallest), largest) / sizeof(float);
+}
+
+static inline size_t compute_second_cache_floats(const compute *target)
+{
+#if defined(__aarch64__) || defined(__arm__)
+    const size_t usual = 256 << 10; /* four cores of a board share from 512 KB to 2 MB */
+#else
+    const size_t usual = 512 << 10;
+#endif
+    const size_t smallest = 128 << 10, largest = 2 << 20;
+    size_t size = target->cpu.second_cache_bytes ? target->cpu.second_cache_bytes : usual;
+    return MIN(MAX(size, smallest), largest) / sizeof(float);
+}
 
 /* `backend` is a value of --backend and `convolution` one of --conv (auto, im2col, winograd,
  * direct); NULL means "auto". `threads` goes through pool_default_threads. */

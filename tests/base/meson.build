@@ -1,1 +1,2 @@
 suites += {'base': files('test_base.c')}
+suites += {'machine': files('test_machine.c')}

@@ -39,21 +39,24 @@ conv_result conv_result_of(const op_call *call, const geometry *sizes, bool back
     return result;
 }
 
-static const conv_algorithm *choose(const op_site *site, const geometry *sizes)
+static const conv_algorithm *choose(const op_site *site, const geometry *sizes,
+                                    conv_estimate *lowest)
 {
     static const conv_algorithm *const algorithms[] = {&conv_im2col, &conv_winograd, &conv_direct};
     const kernel_table *kernels = site->compute.kernels;
     /* The plain and OpenBLAS back ends are baselines: they stay with im2col unless told. */
     bool tuned = kernels->lanes > 1 && kernels->panel;
     const conv_algorithm *best = &conv_im2col;
-    double lowest = INFINITY;
+    *lowest = (conv_estimate){INFINITY};
     for (size_t i = 0; i < COUNT_OF(algorithms); i++) {
         bool allowed = site->compute.convolution == CONV_AUTO
                            ? tuned
                            : site->compute.convolution == algorithms[i]->choice;
-        double cost = allowed ? algorithms[i]->cost(site, sizes) : INFINITY;
-        if (cost < lowest) {
-            lowest = cost;
+        if (!allowed)
+            continue;
+        conv_estimate estimate = algorithms[i]->estimate(site, sizes);
+        if (estimate.cycles < lowest->cycles) {
+            *lowest = estimate;
             best = algorithms[i];
         }
     }
@@ -63,7 +66,8 @@ static const conv_algorithm *choose(const op_site *site, const geometry *sizes)
 static unsigned fusions(const op_site *site)
 {
     geometry sizes = geometry_of(site);
-    bool pools = choose(site, &sizes)->pools;
+    conv_estimate ignored;
+    bool pools = choose(site, &sizes, &ignored)->pools;
     return FUSE_CLAMP | (pools ? FUSE_POOL : 0) | (site->training ? 0 : FUSE_ADD);
 }
 
@@ -73,8 +77,9 @@ static bool prepare(const op_site *site, op_plan *result, region *memory, cnn_er
     if (!state)
         return false;
     geometry sizes = geometry_of(site);
-    state->algorithm = choose(site, &sizes);
-    state->own = state->algorithm->prepare(site, &sizes, result, memory, error);
+    conv_estimate chosen;
+    state->algorithm = choose(site, &sizes, &chosen);
+    state->own = state->algorithm->prepare(site, &sizes, &chosen, result, memory, error);
     result->state = state;
     result->keeps_input = true;
     result->keeps_output = site->fused == FUSE_CLAMP;

@@ -5,14 +5,21 @@
 #include "ops/layers/geometry.h"
 #include "ops/layers/layer.h"
 
+/* What the cost model found for one algorithm. */
+typedef struct conv_estimate {
+    double cycles; /* of one core, over all passes; INFINITY where the algorithm does not apply */
+    /* The arrangement that Winograd's cycles hold for. */
+    winograd_form form;
+    size_t block, slices, grain;
+} conv_estimate;
+
 typedef struct conv_algorithm {
     conv_choice choice;
     bool pools; /* it can take on FUSE_POOL */
-    /* The estimated cycles of one core, over all passes; INFINITY where it does not apply. */
-    double (*cost)(const op_site *site, const geometry *sizes);
+    conv_estimate (*estimate)(const op_site *site, const geometry *sizes);
     /* Returns the algorithm's own state, and sets the plan's name and scratch size. */
-    void *(*prepare)(const op_site *site, const geometry *sizes, op_plan *result, region *memory,
-                     cnn_error *error);
+    void *(*prepare)(const op_site *site, const geometry *sizes, const conv_estimate *chosen,
+                     op_plan *result, region *memory, cnn_error *error);
     void (*forward)(const op_call *call);
     void (*backward)(const op_call *call);
 } conv_algorithm;

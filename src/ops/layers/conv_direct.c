@@ -23,18 +23,18 @@ static bool suits(const sweep *axis)
     return axis->dilation == 1 && axis->taps <= MOST_TAPS && axis->stride <= MOST_TAPS;
 }
 
-static double cost(const op_site *site, const geometry *sizes)
+static conv_estimate estimate(const op_site *site, const geometry *sizes)
 {
     if (!site->compute.kernels->panel || sizes->in_channels > MOST_CHANNELS || sizes->groups > 1 ||
         !suits(&sizes->down) || !suits(&sizes->along) ||
         (site->training && site->needs_input_gradient))
-        return INFINITY;
+        return (conv_estimate){INFINITY};
     double pixels = (double)sizes->batch * (double)sizes->down.out * (double)sizes->along.out;
     double depth = (double)(sizes->down.taps * sizes->along.taps * sizes->in_channels);
     /* The others pad so few channels to a whole vector, which their own models count too kindly. */
     const double advantage = 2;
-    return conv_passes(site) / advantage *
-           conv_product_cycles(site->compute.kernels, pixels, depth, sizes->out_channels);
+    double product = conv_product_cycles(site->compute.kernels, pixels, depth, sizes->out_channels);
+    return (conv_estimate){conv_passes(site) / advantage * product};
 }
 
 /* The input positions under an even number of outputs. */
@@ -43,9 +43,10 @@ static size_t reach(const sweep *axis, size_t outputs)
     return (round_up(outputs, 2) - 1) * axis->stride + axis->taps;
 }
 
-static void *prepare(const op_site *site, const geometry *sizes, op_plan *result, region *memory,
-                     cnn_error *error)
+static void *prepare(const op_site *site, const geometry *sizes, const conv_estimate *chosen,
+                     op_plan *result, region *memory, cnn_error *error)
 {
+    (void)chosen;
     size_t run = sizes->along.taps * sizes->in_channels, taps = sizes->down.taps * run;
     direct_state *state = region_new(memory, 1, sizeof *state, error);
     uint32_t *offsets = state ? region_new(memory, taps, sizeof *offsets, error) : NULL;
@@ -210,4 +211,4 @@ static void backward(const op_call *call)
         memcpy(layer_bias_gradient(call), sums + state->bias_at, channels * sizeof *sums);
 }
 
-const conv_algorithm conv_direct = {CONV_DIRECT, true, cost, prepare, forward, backward};
+const conv_algorithm conv_direct = {CONV_DIRECT, true, estimate, prepare, forward, backward};

@@ -6,7 +6,6 @@
 #include <string.h>
 
 enum {
-
     FEWEST_PIXELS = 48,
     MOST_PIXELS = 192,
     SMALL_FILTER_FLOATS = 16384
@@ -30,7 +29,7 @@ static bool is_pointwise(const sweep *axis)
     return axis->taps == 1 && axis->stride == 1 && axis->in == axis->out;
 }
 
-static double cost(const op_site *site, const geometry *sizes)
+static conv_estimate estimate(const op_site *site, const geometry *sizes)
 {
     const kernel_table *kernels = site->compute.kernels;
     double pixels = (double)sizes->batch * (double)sizes->down.out * (double)sizes->along.out;
@@ -39,9 +38,9 @@ static double cost(const op_site *site, const geometry *sizes)
     double copy = depth / (double)kernels->lanes * 1.5 + 25 * (double)sizes->down.taps;
     if (is_pointwise(&sizes->down) && is_pointwise(&sizes->along))
         copy = 0;
-    return conv_passes(site) *
-           (conv_product_cycles(kernels, pixels, depth, sizes->out_channels / sizes->groups) +
-            pixels * copy);
+    double product =
+        conv_product_cycles(kernels, pixels, depth, sizes->out_channels / sizes->groups);
+    return (conv_estimate){conv_passes(site) * (product + pixels * copy)};
 }
 
 typedef struct pack_job {
@@ -72,17 +71,34 @@ static void pack_filter(pack_job job, pool *workers)
 static void divide_work(const op_site *site, im2col_state *state)
 {
     size_t threads = (size_t)site->compute.threads, tile = site->compute.kernels->tile_rows;
-    size_t room = compute_cache_floats(&site->compute) * 3 / 10;
+    size_t room = compute_second_cache_floats(&site->compute) * 3 / 10;
     size_t block = MIN(MAX(room / state->depth, FEWEST_PIXELS), MOST_PIXELS);
     state->block = round_up(MIN(block, MAX(state->pixels, 1)), tile);
     state->blocks = divide_up(state->pixels, state->block);
     /* With few pixels, threads share out the filter rather than each read all of it. */
     state->column_parts = 1;
     if (state->pixels < FEWEST_PIXELS * threads && state->out > state->pixels)
-        state->column_parts = MIN(threads, state->filter.panels);
+        state->column_parts = MIN(threads * layer_grain(site), state->filter.panels);
     else
         state->blocks = MIN(round_up(state->blocks, threads), divide_up(state->pixels, tile));
-    state->parts = MAX(MIN(threads, state->sizes.batch), 1);
+}
+
+/* The pixels that must lie in one part of the backward pass. Neighbouring patches add to the same
+ * input gradients, which keeps an image together. */
+static size_t part_unit(const im2col_state *state)
+{
+    return state->pointwise ? 1 : state->sizes.down.out * state->sizes.along.out;
+}
+
+static size_t count_parts(const op_site *site, const im2col_state *state)
+{
+    size_t threads = (size_t)site->compute.threads, parts = threads * layer_grain(site);
+    /* Clearing and adding a part's sums takes as long as the products of some pixels. */
+    while (parts > threads && (state->pixels / parts < FEWEST_PIXELS ||
+                               !layer_affords_parts(parts, state->sum_floats)))
+        parts -= threads;
+    size_t units = state->pixels ? divide_up(state->pixels, part_unit(state)) : 1;
+    return MIN(parts, units);
 }
 
 static size_t lay_out_scratch(const op_site *site, im2col_state *state)
@@ -98,6 +114,7 @@ static size_t lay_out_scratch(const op_site *site, im2col_state *state)
             layer_reserve(&state->thread_floats,
                           packing_of(site->compute.kernels, state->block, state->out).floats);
         layer_reserve(&state->sum_floats, ((uint64_t)state->depth + 1) * state->sizes.out_channels);
+        state->parts = count_parts(site, state);
         state->sums_at = layer_reserve(&used, (uint64_t)state->parts * state->sum_floats);
     }
     state->threads_at =
@@ -105,9 +122,10 @@ static size_t lay_out_scratch(const op_site *site, im2col_state *state)
     return used;
 }
 
-static void *prepare(const op_site *site, const geometry *sizes, op_plan *result, region *memory,
-                     cnn_error *error)
+static void *prepare(const op_site *site, const geometry *sizes, const conv_estimate *chosen,
+                     op_plan *result, region *memory, cnn_error *error)
 {
+    (void)chosen;
     const kernel_table *kernels = site->compute.kernels;
     im2col_state *state = region_new(memory, 1, sizeof *state, error);
     if (!state)
@@ -233,7 +251,7 @@ static void forward_task(void *argument, size_t task, int thread)
         use_packed(&product, &state->filter,
                    packed + group * state->filter.floats + columns.begin * state->depth);
         product.columns = columns.end - columns.begin;
-        matmul(kernels, &product);
+        matmul(&call->site->compute, &product);
     }
 }
 
@@ -265,7 +283,7 @@ static void backward_block(const op_call *call, span pixels, size_t group, float
                          .accumulate = true};
     filter.c = sums + group * state->out;
     use_packed(&filter, &layout, packed);
-    matmul(kernels, &filter);
+    matmul(&call->site->compute, &filter);
 
     if (!call->input_gradients[0])
         return;
@@ -279,12 +297,11 @@ static void backward_block(const op_call *call, span pixels, size_t group, float
                         .c_row = state->patch_row};
     use_packed(&input, &state->transposed,
                (float *)call->scratch + group * state->transposed.floats);
-    matmul(kernels, &input);
+    matmul(&call->site->compute, &input);
     if (!state->pointwise)
         move_patches(state, kernels, pixels, NULL, dx, input.c);
 }
 
-/* A part is made of whole images, since neighbouring patches add to the same input gradients. */
 static void backward_task(void *argument, size_t part, int thread)
 {
     const op_call *call = argument;
@@ -295,10 +312,10 @@ static void backward_task(void *argument, size_t part, int thread)
     float *sums = (float *)call->scratch + state->sums_at + part * state->sum_floats;
     memset(sums, 0, state->sum_floats * sizeof *sums);
 
-    span images = span_share(sizes->batch, 1, part, state->parts);
-    size_t cleared = images.begin, end = images.end * image_pixels;
-    for (size_t first = images.begin * image_pixels; first < end; first += state->block) {
-        span pixels = {first, MIN(first + state->block, end)};
+    span share = span_share(state->pixels, part_unit(state), part, state->parts);
+    size_t cleared = share.begin / image_pixels;
+    for (size_t first = share.begin; first < share.end; first += state->block) {
+        span pixels = {first, MIN(first + state->block, share.end)};
         float *dx = state->pointwise ? NULL : call->input_gradients[0];
         for (; dx && cleared * image_pixels < pixels.end; cleared++)
             memset(dx + cleared * image_floats, 0, image_floats * sizeof *dx);
@@ -331,4 +348,4 @@ static void backward(const op_call *call)
                         layer_bias_gradient(call));
 }
 
-const conv_algorithm conv_im2col = {CONV_IM2COL, false, cost, prepare, forward, backward};
+const conv_algorithm conv_im2col = {CONV_IM2COL, false, estimate, prepare, forward, backward};

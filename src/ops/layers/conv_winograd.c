@@ -4,12 +4,6 @@
 
 #include <string.h>
 
-static double cost(const op_site *site, const geometry *sizes)
-{
-    winograd_plan plan;
-    return site->compute.kernels->panel ? winograd_choose(site, sizes, &plan) : INFINITY;
-}
-
 static domain reserve_domain(const winograd_plan *plan, size_t channels, size_t *used)
 {
     const size_t short_row = 64; /* rows no longer than this reach enough cache sets as they are */
@@ -51,14 +45,14 @@ static size_t lay_out_scratch(const op_site *site, winograd_plan *plan)
     return used;
 }
 
-static void *prepare(const op_site *site, const geometry *sizes, op_plan *result, region *memory,
-                     cnn_error *error)
+static void *prepare(const op_site *site, const geometry *sizes, const conv_estimate *chosen,
+                     op_plan *result, region *memory, cnn_error *error)
 {
     const kernel_table *kernels = site->compute.kernels;
     winograd_plan *plan = region_new(memory, 1, sizeof *plan, error);
     if (!plan)
         return NULL;
-    winograd_choose(site, sizes, plan);
+    *plan = winograd_arrange(site, sizes, chosen);
     plan->forward = plan_pass(kernels, plan, sizes->in_channels, sizes->out_channels);
     if (site->training)
         plan->backward = plan_pass(kernels, plan, sizes->out_channels, sizes->in_channels);
@@ -150,7 +144,7 @@ static void multiply_position(const block *job, size_t position, lookahead *soon
                           .soon = soon};
     use_packed(&product, &pass->filter, job->filter + position * pass->position_stride);
     product.columns = job->slice.end - job->slice.begin;
-    matmul(job->kernels, &product);
+    matmul(&job->call->site->compute, &product);
 }
 
 static void forward_block(const block *job)
@@ -237,18 +231,16 @@ static void run_blocks(const op_call *call, span tiles, size_t slice, float *sum
 }
 
 /* A task is about a block, and each thread gets as many. */
-static size_t forward_parts(const op_call *call)
+static size_t forward_parts(const winograd_plan *plan)
 {
-    const winograd_plan *plan = call->state;
-    return round_up(divide_up(plan->tiles, plan->block),
-                    (size_t)call->site->compute.threads / plan->slices);
+    return round_up(divide_up(plan->tiles, plan->block), plan->shares);
 }
 
 static void forward_task(void *argument, size_t task, int thread)
 {
     const op_call *call = argument;
     const winograd_plan *plan = call->state;
-    size_t parts = forward_parts(call), unit = call->site->compute.kernels->tile_rows;
+    size_t parts = forward_parts(plan), unit = call->site->compute.kernels->tile_rows;
     span tiles =
         span_share(plan->tiles, plan->tiles < parts * unit ? 1 : unit, task % parts, parts);
     run_blocks(call, tiles, task / parts, NULL, thread);
@@ -260,7 +252,7 @@ static void forward(const op_call *call)
     if (!plan->transformed)
         winograd_transform_filter(plan, call->site->compute.kernels, call->inputs[1], call->scratch,
                                   call->workers);
-    pool_run(call->workers, forward_task, (void *)call, plan->slices * forward_parts(call));
+    pool_run(call->workers, forward_task, (void *)call, plan->slices * forward_parts(plan));
 }
 
 /* A part is made of whole images, since neighbouring tiles add to the same input gradients. */
@@ -287,4 +279,5 @@ static void backward(const op_call *call)
                         layer_bias_gradient(call));
 }
 
-const conv_algorithm conv_winograd = {CONV_WINOGRAD, true, cost, prepare, forward, backward};
+const conv_algorithm conv_winograd = {CONV_WINOGRAD, true,    winograd_estimate,
+                                      prepare,       forward, backward};

@@ -38,12 +38,13 @@ static void plan_forward(const op_site *site, dense_state *state, size_t *used)
     bool small = (uint64_t)state->rows * state->in * state->out < SMALL_PRODUCT;
     state->column_blocks = vector ? 1 : divide_up(state->out, BLOCK_COLUMNS);
     state->block_columns = round_up(divide_up(state->out, state->column_blocks), LINE_FLOATS);
-    size_t packed_floats = compute_cache_floats(&site->compute) / 4;
+    size_t packed_floats = compute_second_cache_floats(&site->compute) / 4;
     size_t packed_depth = packed_floats / MIN(state->block_columns, BLOCK_COLUMNS);
-    state->block_depth = kernels->panel ? MIN(packed_depth, MOST_BLOCK_DEPTH) : state->in;
+    state->block_depth = MIN(packed_depth, MOST_BLOCK_DEPTH);
     /* The depth is divided first, so that a thread reads the rows that it updates. */
     size_t deepest = small ? 1 : divide_up(state->in, MAX(2 * state->rows, LINE_FLOATS));
-    state->depth_parts = MIN(threads, deepest);
+    size_t shares = divide_up(threads * layer_grain(site), state->column_blocks);
+    state->depth_parts = MIN(MAX(threads, shares), deepest);
     layer_reserve(&state->partial_floats, (uint64_t)state->rows * state->out);
     state->partials_at =
         layer_reserve(used, (uint64_t)(state->depth_parts - 1) * state->partial_floats);
@@ -125,31 +126,18 @@ static void forward_task(void *argument, size_t task, int thread)
                           state->out, depth.end - depth.begin, state->out, sums + row * state->out);
         return;
     }
-    for (size_t k = depth.begin; k < depth.end; k += state->block_depth) {
-        gemm_block product = {.rows = state->rows,
-                              .columns = columns.end - columns.begin,
-                              .depth = MIN(state->block_depth, depth.end - k),
-                              .a = x + k,
-                              .a_row = state->in,
-                              .a_depth = 1,
-                              .b = weights + k * state->out,
-                              .b_depth = state->out,
-                              .c = sums,
-                              .c_row = state->out,
-                              .accumulate = k > depth.begin};
-        if (kernels->panel) {
-            packing layout = packing_of(kernels, product.depth, product.columns);
-            float *packed = thread_memory(call, thread);
-            pack_panels(kernels, &layout, all_panels(&layout), product.b, state->out, packed);
-            use_packed(&product, &layout, packed);
-        }
-        lookahead soon = {0};
-        size_t next = k + product.depth;
-        lookahead_add(&soon, weights + next * state->out, MIN(state->block_depth, depth.end - next),
-                      product.columns, state->out);
-        product.soon = &soon;
-        matmul(kernels, &product);
-    }
+    gemm_block product = {.rows = state->rows,
+                          .columns = columns.end - columns.begin,
+                          .depth = depth.end - depth.begin,
+                          .a = x + depth.begin,
+                          .a_row = state->in,
+                          .a_depth = 1,
+                          .b = weights + depth.begin * state->out,
+                          .b_depth = state->out,
+                          .c = sums,
+                          .c_row = state->out};
+    matmul_in_slabs(&call->site->compute, &product, state->block_depth,
+                    thread_memory(call, thread));
 }
 
 static void forward(const op_call *call)
@@ -179,7 +167,7 @@ static void input_gradient(const op_call *call, span inputs, float *staged, look
     use_packed(&product, &state->transposed, (float *)call->scratch + state->transposed_at);
     if (kernels->panel)
         product.columns = round_up(product.columns, kernels->lanes);
-    matmul(kernels, &product);
+    matmul(&call->site->compute, &product);
     kernels->transpose(staged, product.c_row, product.rows, state->rows,
                        call->input_gradients[0] + inputs.begin, state->in);
 }
@@ -215,7 +203,7 @@ static void backward_task(void *argument, size_t task, int thread)
                               .c_row = state->out,
                               .soon = &soon};
         use_packed(&product, &state->gradient, call->scratch);
-        matmul(kernels, &product);
+        matmul(&call->site->compute, &product);
         if (update)
             kernels->update(&update->rule, staged, update->weights + at, update->first_moments + at,
                             update->rule.adam ? update->second_moments + at : NULL,

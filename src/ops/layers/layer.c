@@ -7,7 +7,8 @@
 
 enum {
     TASKS_A_THREAD = 4,
-    SMALLEST_TASK_FLOATS = 8192
+    SMALLEST_TASK_FLOATS = 8192,
+    MOST_SUM_FLOATS = 8 << 20 /* boards are short of memory */
 };
 
 bool layer_require_float(const op_site *site, tensor *output, cnn_error *error)
@@ -57,6 +58,16 @@ size_t layer_task_count(const op_site *site, size_t items, size_t item_floats)
     uint64_t worthwhile = (uint64_t)items * item_floats / SMALLEST_TASK_FLOATS;
     size_t tasks = (size_t)MIN(worthwhile, MIN(items, threads > 1 ? threads * TASKS_A_THREAD : 1));
     return tasks > threads ? tasks - tasks % threads : MAX(tasks, 1);
+}
+
+size_t layer_grain(const op_site *site)
+{
+    return site->compute.cpu.uneven && site->compute.threads > 1 ? TASKS_A_THREAD : 1;
+}
+
+bool layer_affords_parts(size_t parts, uint64_t floats)
+{
+    return floats <= MOST_SUM_FLOATS / parts;
 }
 
 typedef struct sum_job {

@@ -5,10 +5,6 @@
 #include "base/size.h"
 #include "ops/layers/layers.h"
 
-enum {
-    LINE_FLOATS = CACHE_LINE / sizeof(float)
-};
-
 /* Refuses an input that is not float32, and makes the output float32. */
 bool layer_require_float(const op_site *site, tensor *output, cnn_error *error);
 
@@ -55,6 +51,13 @@ static inline size_t layer_odd_stride(size_t count)
 /* How many tasks to cut `items` into: a few for each thread, so that a slow core sheds work, but
  * none smaller than is worth handing over, given the floats that an item touches. */
 size_t layer_task_count(const op_site *site, size_t items, size_t item_floats);
+
+/* Some work costs more the finer it is cut, and so is one task a thread where cores are equal. This
+ * is the most tasks a thread for such work. */
+size_t layer_grain(const op_site *site);
+
+/* Whether a layer can afford more parts than threads, if each has `floats` of sums to itself. */
+bool layer_affords_parts(size_t parts, uint64_t floats);
 
 /* sum = the sum of `parts` arrays, `stride` apart, in order and on all threads. */
 void layer_sum_parts(const op_call *call, const float *first, size_t stride, size_t parts,

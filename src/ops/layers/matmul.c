@@ -1,10 +1,7 @@
 /* Packing and cache blocking around the GEMM micro-kernel. */
 #include "ops/layers/matmul.h"
 
-/* A panel of B stays in the first cache while a block of A streams past it from the second. */
 enum {
-    PANEL_FLOATS = 4096,
-    A_BLOCK_FLOATS = 32768,
     MOST_TILES = 16
 };
 
@@ -46,17 +43,21 @@ void pack_transposed(const kernel_table *kernels, const packing *layout, span pa
                            to + panel * layout->panel_stride, layout->width);
 }
 
-void matmul(const kernel_table *kernels, const gemm_block *product)
+/* A panel of B stays in the first cache while a block of A streams past it from the second. */
+void matmul(const compute *target, const gemm_block *product)
 {
-    bool one_block = product->depth * kernels->panel <= PANEL_FLOATS &&
+    const kernel_table *kernels = target->kernels;
+    size_t panel_floats = compute_first_cache_floats(target) / 2;
+    bool one_block = product->depth * kernels->panel <= panel_floats &&
                      product->rows <= MOST_TILES * kernels->tile_rows;
     if (!kernels->panel || one_block) {
         kernels->gemm(product);
         return;
     }
-    size_t slices = MAX(divide_up(product->depth, PANEL_FLOATS / kernels->panel), 1);
+    size_t slices = MAX(divide_up(product->depth, panel_floats / kernels->panel), 1);
     size_t slice_depth = MAX(divide_up(product->depth, slices), 1);
-    size_t tiles = MIN(A_BLOCK_FLOATS / slice_depth / kernels->tile_rows, MOST_TILES);
+    size_t block_floats = compute_second_cache_floats(target) / 4;
+    size_t tiles = MIN(block_floats / slice_depth / kernels->tile_rows, MOST_TILES);
     size_t bands = divide_up(product->rows, tiles * kernels->tile_rows);
     for (size_t band = 0; band < bands; band++) {
         span rows = span_share(product->rows, kernels->tile_rows, band, bands);
@@ -76,5 +77,30 @@ void matmul(const kernel_table *kernels, const gemm_block *product)
                 last && block.residual ? block.residual + rows.begin * block.c_row : NULL;
             kernels->gemm(&block);
         }
+    }
+}
+
+void matmul_in_slabs(const compute *target, const gemm_block *product, size_t slab_depth,
+                     float *packed)
+{
+    const kernel_table *kernels = target->kernels;
+    if (!kernels->panel) {
+        kernels->gemm(product);
+        return;
+    }
+    for (size_t k = 0; k < product->depth; k += slab_depth) {
+        packing layout = packing_of(kernels, MIN(slab_depth, product->depth - k), product->columns);
+        pack_panels(kernels, &layout, all_panels(&layout), product->b + k * product->b_depth,
+                    product->b_depth, packed);
+        lookahead soon = {0};
+        size_t next = k + layout.depth;
+        lookahead_add(&soon, product->b + next * product->b_depth,
+                      MIN(slab_depth, product->depth - next), product->columns, product->b_depth);
+        gemm_block slab = *product;
+        slab.a += k * slab.a_depth;
+        slab.accumulate |= k > 0;
+        slab.soon = &soon;
+        use_packed(&slab, &layout, packed);
+        matmul(target, &slab);
     }
 }

@@ -4,6 +4,7 @@
 
 #include "base/size.h"
 #include "kernels/kernels.h"
+#include "ops/compute.h"
 
 /* The layout of a right-hand operand: panels of `width` columns, each `depth` rows deep. For a back
  * end that packs for itself, there is one panel with all the columns. */
@@ -38,6 +39,11 @@ static inline void use_packed(gemm_block *product, const packing *layout, const 
 }
 
 /* A product of any size. */
-void matmul(const kernel_table *kernels, const gemm_block *product);
+void matmul(const compute *target, const gemm_block *product);
+
+/* The same for a row-major B, and with no bias, residual or clamp. `slab_depth` rows of B at a time
+ * are packed into `packed`, while the next ones are fetched. */
+void matmul_in_slabs(const compute *target, const gemm_block *product, size_t slab_depth,
+                     float *packed);
 
 #endif

@@ -29,6 +29,7 @@ typedef struct winograd_plan {
     size_t positions, tiles_down, tiles_across, tiles;
     size_t block;  /* the most tiles in one */
     size_t slices; /* of the channels */
+    size_t shares; /* of the tiles: with the slices, they make as many tasks for each thread */
     size_t parts;  /* of the batch in the backward pass, each with its own sums of gradients */
 
     winograd_pass forward, backward;
@@ -38,8 +39,11 @@ typedef struct winograd_plan {
     size_t blocks_at, block_floats, sums_at, sum_floats, bias_at, staging_at, staging_floats;
 } winograd_plan;
 
-/* Picks the form, the block and the slices, and returns their cost, or INFINITY. */
-double winograd_choose(const op_site *site, const geometry *sizes, winograd_plan *plan);
+/* Picks the form, the block, the slices and the tasks for a thread. */
+conv_estimate winograd_estimate(const op_site *site, const geometry *sizes);
+/* A plan with the fields up to `parts`. */
+winograd_plan winograd_arrange(const op_site *site, const geometry *sizes,
+                               const conv_estimate *chosen);
 
 /* The floats that winograd_transpose_filter needs for each thread. */
 size_t winograd_staging_floats(const winograd_plan *plan);

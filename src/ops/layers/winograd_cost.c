@@ -1,4 +1,4 @@
-/* The cost model that picks a Winograd form, a block size and the slices. Costs are cycles of one
+/* The cost model that picks a Winograd form, a block size and the tasks. Costs are cycles of one
  * core; the constants are fitted to bench/kernels on Zen 3. */
 #include "ops/layers/winograd.h"
 
@@ -19,20 +19,22 @@ static bool suits(const sweep *axis, winograd_form form)
            axis->before < axis->taps;
 }
 
-static winograd_plan arrange(const op_site *site, const geometry *sizes, winograd_form form,
-                             size_t block, size_t slices)
+winograd_plan winograd_arrange(const op_site *site, const geometry *sizes,
+                               const conv_estimate *chosen)
 {
-    winograd_plan plan = {.sizes = *sizes, .form = form, .slices = slices};
+    winograd_form form = chosen->form;
+    winograd_plan plan = {.sizes = *sizes, .form = form, .slices = chosen->slices};
     plan.positions = (size_t)winograd_span(form) * (size_t)winograd_span(form);
     plan.tiles_down = divide_up(sizes->down.out, (size_t)form.outputs);
     plan.tiles_across = divide_up(sizes->along.out, (size_t)form.outputs);
     plan.tiles = sizes->batch * plan.tiles_down * plan.tiles_across;
-    plan.parts = MAX(MIN((size_t)site->compute.threads / slices, sizes->batch), 1);
-    plan.block = round_up(MIN(block, MAX(plan.tiles, 1)), site->compute.kernels->tile_rows);
+    plan.shares = (size_t)site->compute.threads * chosen->grain / plan.slices;
+    plan.parts = MAX(MIN(plan.shares, sizes->batch), 1);
+    plan.block = round_up(MIN(chosen->block, MAX(plan.tiles, 1)), site->compute.kernels->tile_rows);
     return plan;
 }
 
-/* One pass of the busiest thread, at one position. */
+/* One pass of the largest share, at one position. */
 static double pass_cycles(const op_site *site, const winograd_plan *plan, bool backward)
 {
     const kernel_table *kernels = site->compute.kernels;
@@ -42,7 +44,7 @@ static double pass_cycles(const op_site *site, const winograd_plan *plan, bool b
     size_t to = MIN(round_up(divide_up(all, plan->slices), kernels->panel), all);
     size_t share =
         backward ? divide_up(sizes->batch, plan->parts) * plan->tiles_down * plan->tiles_across
-                 : divide_up(plan->tiles, (size_t)site->compute.threads / plan->slices);
+                 : divide_up(plan->tiles, plan->shares);
     double tiles = (double)share, block_count = (double)divide_up(share, plan->block);
     /* The backward pass makes the filter's gradient, and the input's if it is needed. */
     double products = backward && site->needs_input_gradient ? 2 : 1;
@@ -50,7 +52,7 @@ static double pass_cycles(const op_site *site, const winograd_plan *plan, bool b
     double vectors =
         (double)divide_up(from, kernels->lanes) + products * (double)divide_up(to, kernels->lanes);
     bool spills = (double)MIN(share, plan->block) * (double)plan->positions * (double)(from + to) >
-                  0.85 * (double)compute_cache_floats(&site->compute);
+                  0.85 * (double)compute_second_cache_floats(&site->compute);
     double transforms = tiles * vectors * (spills ? SPILLED_TRANSFORM_CYCLES : TRANSFORM_CYCLES);
 
     double moves = products * (1 + REREAD_SHARE * (block_count - 1));
@@ -62,33 +64,48 @@ static double pass_cycles(const op_site *site, const winograd_plan *plan, bool b
            moves * weights * (large ? LARGE_FILTER_CYCLES : FILTER_CYCLES);
 }
 
-static double cycles(const op_site *site, const winograd_plan *plan)
+static double cycles(const op_site *site, const geometry *sizes, const conv_estimate *candidate)
 {
-    double busiest =
-        pass_cycles(site, plan, false) + (site->training ? pass_cycles(site, plan, true) : 0);
-    return busiest * (double)plan->positions * site->compute.threads;
+    winograd_plan plan = winograd_arrange(site, sizes, candidate);
+    uint64_t sum_floats = (uint64_t)plan.positions * sizes->in_channels * sizes->out_channels;
+    if (site->training && candidate->grain > 1 && !layer_affords_parts(plan.parts, sum_floats))
+        return INFINITY;
+    double share =
+        pass_cycles(site, &plan, false) + (site->training ? pass_cycles(site, &plan, true) : 0);
+    /* Where cores are unequal, a pass also waits about one task's time for a slow one. That is
+     * counted against the finest grain, which the other algorithms' estimates assume. */
+    double finest = (double)layer_grain(site);
+    double turns = ((double)candidate->grain + 1) * finest / (finest + 1);
+    return share * turns * (double)plan.positions * site->compute.threads;
 }
 
-double winograd_choose(const op_site *site, const geometry *sizes, winograd_plan *plan)
+/* Lowers `best` if any way of cutting the work for this form and block is cheaper. */
+static void try_tasks(const op_site *site, const geometry *sizes, conv_estimate candidate,
+                      conv_estimate *best)
 {
-    size_t threads = (size_t)site->compute.threads;
     size_t channels =
         site->training ? MIN(sizes->in_channels, sizes->out_channels) : sizes->out_channels;
-    size_t most_slices = MIN(threads, divide_up(channels, site->compute.kernels->panel));
-    double lowest = INFINITY;
-    for (size_t i = 0; sizes->groups == 1 && i < COUNT_OF(forms) * COUNT_OF(blocks); i++) {
-        winograd_form form = forms[i / COUNT_OF(blocks)];
-        if (!suits(&sizes->down, form) || !suits(&sizes->along, form))
-            continue;
-        for (size_t slices = 1; slices <= most_slices; slices++) {
-            winograd_plan candidate =
-                arrange(site, sizes, form, blocks[i % COUNT_OF(blocks)], slices);
-            double cost = cycles(site, &candidate);
-            if (cost < lowest) {
-                lowest = cost;
-                *plan = candidate;
-            }
+    size_t panels = divide_up(channels, site->compute.kernels->panel);
+    for (candidate.grain = 1; candidate.grain <= layer_grain(site); candidate.grain++) {
+        size_t most_slices = MIN((size_t)site->compute.threads * candidate.grain, panels);
+        for (candidate.slices = 1; candidate.slices <= most_slices; candidate.slices++) {
+            candidate.cycles = cycles(site, sizes, &candidate);
+            if (candidate.cycles < best->cycles)
+                *best = candidate;
         }
     }
-    return lowest;
+}
+
+conv_estimate winograd_estimate(const op_site *site, const geometry *sizes)
+{
+    conv_estimate best = {INFINITY};
+    if (!site->compute.kernels->panel || sizes->groups != 1)
+        return best;
+    for (size_t i = 0; i < COUNT_OF(forms); i++) {
+        if (!suits(&sizes->down, forms[i]) || !suits(&sizes->along, forms[i]))
+            continue;
+        for (size_t j = 0; j < COUNT_OF(blocks); j++)
+            try_tasks(site, sizes, (conv_estimate){.form = forms[i], .block = blocks[j]}, &best);
+    }
+    return best;
 }

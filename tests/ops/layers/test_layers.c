@@ -1,5 +1,5 @@
 /* The float layers on random shapes, on every back end, against float64. */
-#include "ops/layers/geometry.h"
+#include "ops/layers/winograd.h"
 #include "tests/kernels/backends.h"
 #include "tests/ops/layers/exact.h"
 #include "tests/support/support.h"
@@ -29,7 +29,9 @@ static rig_request random_request(op_kind kind, int trial)
     request.training = pick(0, 2);
     request.needs_input_gradient = request.training;
     request.compute = (compute){.kernels = test_backend((size_t)trial), .threads = pick(1, 5)};
-    request.compute.cache_bytes = (size_t)pick(0, 8) << 17;
+    request.compute.cpu.first_cache_bytes = (size_t)pick(0, 5) << 14;
+    request.compute.cpu.second_cache_bytes = (size_t)pick(0, 8) << 17;
+    request.compute.cpu.uneven = pick(0, 1);
     return request;
 }
 
@@ -122,6 +124,67 @@ START_TEST(depthwise_takes_any_window)
     int multiplier = request.training || pick(0, 2) ? 1 : pick(2, 8), channels = pick_channels(48);
     set_filter(&request, taps, 1, multiplier, channels);
     check(&request, NULL);
+}
+END_TEST
+
+/* Runs both passes, on the rig's threads or on the caller alone. */
+static void run_step(rig *bench, const rig_request *request, bool alone)
+{
+    ASSERT_OK(rig_start(bench, request, &test_error));
+    if (alone) {
+        pool_free(bench->call.workers);
+        bench->call.workers = NULL;
+    }
+    rig_forward(bench);
+    rig_backward(bench);
+}
+
+static bool same_gradient(const rig *one, const rig *other, int input)
+{
+    size_t size = tensor_bytes(&one->tensors[input]);
+    return memcmp(one->gradients[input], other->gradients[input], size) == 0;
+}
+
+static size_t winograd_tasks(const rig *bench)
+{
+    geometry sizes = geometry_of(&bench->site);
+    conv_estimate chosen = winograd_estimate(&bench->site, &sizes);
+    winograd_plan plan = winograd_arrange(&bench->site, &sizes, &chosen);
+    return plan.parts * plan.slices;
+}
+
+START_TEST(unequal_cores_get_more_parts_and_the_bits_repeat)
+{
+    static const struct {
+        conv_choice algorithm;
+        int taps;
+    } kinds[] = {{CONV_IM2COL, 1}, {CONV_IM2COL, 3}, {CONV_WINOGRAD, 3}};
+    int side = kinds[_i % 3].taps;
+    rig_request request = {
+        .op = OP_CONV,
+        .attributes.window = {.stride = {1, 1}, .dilation = {1, 1}, .padding = PADDING_SAME},
+        .shapes = {SHAPE(12, 12, 12, 8), SHAPE(side, side, 8, 16), SHAPE(16)},
+        .input_count = 3,
+        .training = true,
+        .needs_input_gradient = true,
+        .compute = {test_backend((size_t)_i / 3), .threads = 3, kinds[_i % 3].algorithm}};
+    rig equal, threaded, alone;
+    run_step(&equal, &request, false);
+    request.compute.cpu.uneven = true;
+    run_step(&threaded, &request, false);
+    run_step(&alone, &request, true);
+    if (strstr(threaded.plan.algorithm, "winograd")) {
+        ck_assert_uint_eq(winograd_tasks(&equal), 3);
+        ck_assert_uint_ge(winograd_tasks(&threaded), 6);
+    } else { /* each part has sums of its own */
+        ck_assert_uint_gt(threaded.plan.scratch_bytes, equal.plan.scratch_bytes);
+    }
+    for (int input = 0; input < request.input_count; input++)
+        ck_assert(same_gradient(&threaded, &alone, input));
+    check_against_exact(&threaded);
+    rig_free(&equal);
+    rig_free(&threaded);
+    rig_free(&alone);
 }
 END_TEST
 
@@ -284,6 +347,8 @@ void test_cases(TCase *cases)
     tcase_add_loop_test(cases, winograd_takes_any_size, 0, 10 * unit);
     tcase_add_loop_test(cases, direct_takes_first_layers, 0, 6 * unit);
     tcase_add_loop_test(cases, depthwise_takes_any_window, 0, 6 * unit);
+    tcase_add_loop_test(cases, unequal_cores_get_more_parts_and_the_bits_repeat, 0,
+                        3 * (int)test_backend_count());
     tcase_add_loop_test(cases, dense_takes_any_size, 0, 3 * unit);
     tcase_add_loop_test(cases, dense_updates_its_own_weights, 0, unit);
     tcase_add_loop_test(cases, pools_take_any_window, 0, 5 * unit);
