@@ -2,7 +2,7 @@
  *
  * Products are taken in 16 bits, from activations and weights that have had their zero points
  * subtracted. Nothing saturates, and int8 and uint8 models share the code. A CPU with a dot product
- * of bytes also multiplies int8 as it is. */
+ * of bytes multiplies them as int8 instead. */
 #ifndef KERNELS_INT8_INT8_H
 #define KERNELS_INT8_INT8_H
 
@@ -39,6 +39,7 @@ typedef struct int8_product {
     int8_coding coding;
     uint8_t *y;
     size_t y_row, columns; /* the bytes from pixel to pixel, and those to write for each */
+    int8_t weight_zero;    /* what `multiply_bytes` subtracts from each weight */
 } int8_product;
 
 /* y's level = coding.zero + ((bias + the levels of a and b times their factors) >> shift). */

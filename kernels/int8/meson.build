@@ -4,7 +4,10 @@ core_sources += files('dispatch.c', 'reference.c')
 int8_sets = {
   'x86_64': {'avx2': ['-mavx2']},
   'aarch64': {'neon': [], 'neon_dot': ['-march=armv8.2-a+dotprod']},
-  'arm': {'neon': ['-march=armv7-a', '-mfpu=neon-vfpv4']},
+  'arm': {
+    'neon': ['-march=armv7-a', '-mfpu=neon-vfpv4'],
+    'neon_dot': ['-march=armv8.2-a+dotprod', '-mfpu=neon-fp-armv8'],
+  },
 }
 foreach name, flags : int8_sets.get(host_machine.cpu_family(), {})
   core_objects += static_library('int8_' + name, name + '.c',

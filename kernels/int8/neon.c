@@ -2,12 +2,6 @@
 #include "kernels/int8/neon.h"
 
 enum {
-/* Each row has four vectors of sums, beside four of weights, in 32 or 16 registers. */
-#ifdef __aarch64__
-    ROWS = 4,
-#else
-    ROWS = 2,
-#endif
     DEPTHWISE_ROWS = ROWS / 2
 };
 
@@ -201,8 +195,6 @@ static void window_max(const int8_window *area, uint8_t *y)
 const int8_kernels int8_neon = {"neon", widen,     quantise, multiply,  multiply_narrow,
                                 NULL,   depthwise, add,      window_max};
 
-#ifdef __aarch64__
 const int8_kernels int8_neon_dot = {
     "neon",    widen, quantise,  multiply, multiply_narrow, int8_neon_multiply_bytes,
     depthwise, add,   window_max};
-#endif

@@ -14,6 +14,12 @@ enum {
     HALF = INT8_BLOCK / 2,
     LANES = 4,
     QUARTERS = INT8_BLOCK / LANES,
+/* Each row has four vectors of sums, beside four of weights, in 32 or 16 registers. */
+#ifdef __aarch64__
+    ROWS = 4,
+#else
+    ROWS = 2,
+#endif
 };
 
 /* Needs the dot-product extension. */

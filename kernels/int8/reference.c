@@ -67,7 +67,8 @@ static void multiply_bytes(const int8_product *product)
                 (const int8_t *)product->x + product->pixels[pixel] + product->taps[tap];
             for (size_t quad = 0; quad < product->run / INT8_QUAD; quad++, x += INT8_QUAD)
                 for (size_t c = 0; c < INT8_BLOCK; c++, w += INT8_QUAD)
-                    sums[c] += (uint32_t)(x[0] * w[0] + x[1] * w[1] + x[2] * w[2] + x[3] * w[3]);
+                    for (size_t i = 0; i < INT8_QUAD; i++)
+                        sums[c] += (uint32_t)(x[i] * (w[i] - product->weight_zero));
         }
         store(product, pixel, sums);
     }

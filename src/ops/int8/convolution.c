@@ -4,7 +4,7 @@
  * Every window then lies at fixed offsets from its corner, so the kernels read it in place. A dense
  * layer is a convolution of images with one pixel, and a depthwise one with a multiplier is a
  * convolution with a group for each input channel. Where there is a kernel for bytes, the copy
- * stays int8, its border is the zero point, and the bias makes up for that. */
+ * is int8, its border is the zero point, and the bias makes up for that. */
 #include "ops/int8/integer.h"
 #include "ops/layers/geometry.h"
 #include "ops/operands.h"
@@ -17,7 +17,8 @@ enum {
     FEWEST_TASK_PIXELS = 8 * INT8_ROWS,
     MOST_TASK_PIXELS = 48 * INT8_ROWS,
     /* With no more pixels than this, the time goes into reading the weights. */
-    MOST_NARROW_PIXELS = 2
+    MOST_NARROW_PIXELS = 2,
+    SIGN_BIT = 0x80
 };
 
 typedef struct convolution {
@@ -138,7 +139,7 @@ static void pack_block(const convolution *state, const tensor *filter, size_t bl
                        int8_channels *described)
 {
     size_t unit = state->unit;
-    int offset = state->value_size == 1 ? state->input.zero - state->input.flip : 0;
+    int offset = state->value_size == 1 ? state->input.zero + INT8_MIN : 0;
     span channels = block_channels(state, block);
     size_t columns = state->sizes.out_channels, rows = shape_elements(&filter->shape) / columns;
     for (size_t row = 0; row < rows; row++) {
@@ -151,7 +152,7 @@ static void pack_block(const convolution *state, const tensor *filter, size_t bl
             int32_t *bias = &described->bias[c - channels.begin];
             *bias = (int32_t)((uint32_t)*bias - (uint32_t)(offset * weight));
             if (state->weight_size == 1)
-                ((int8_t *)packed)[at] = (int8_t)weight;
+                ((int8_t *)packed)[at] = (int8_t)(weight + state->product.weight_zero);
             else
                 ((int16_t *)packed)[at] = (int16_t)weight;
         }
@@ -170,29 +171,34 @@ static void describe_block(const op_site *site, span channels, int8_channels *bl
     }
 }
 
-/* Whether the weights still fit int8 once their zero points are subtracted. */
-static bool is_symmetric(const tensor *filter)
+/* Whether all channels have one zero point, and which it is when the weights are taken as int8. */
+static bool find_common_zero(const tensor *filter, int8_t *zero)
 {
-    for (int i = 0; i < filter->quantisation.count; i++)
-        if (filter->quantisation.zero_points[i] != (filter->type == DTYPE_I8 ? 0 : -INT8_MIN))
+    const int32_t *points = filter->quantisation.zero_points;
+    for (int i = 1; i < filter->quantisation.count; i++)
+        if (points[i] != points[0])
             return false;
-    return true;
+    int64_t shifted = (int64_t)points[0] + (filter->type == DTYPE_I8 ? 0 : INT8_MIN);
+    *zero = (int8_t)shifted;
+    return *zero == shifted;
 }
 
 static void choose_kernel(const op_site *site, convolution *state)
 {
     const int8_kernels *kernels = state->kernels;
     size_t pixels = shape_elements(&site->output->shape) / state->sizes.out_channels;
-    bool symmetric = is_symmetric(site->inputs[1]);
+    int8_t zero = 0;
+    bool one_zero = find_common_zero(site->inputs[1], &zero);
     state->value_size = state->weight_size = sizeof(int16_t);
     state->unit = 2;
     if (state->per_channel) {
         state->kernel = kernels->depthwise;
-    } else if (symmetric && kernels->multiply_bytes && site->inputs[0]->type == DTYPE_I8) {
+    } else if (one_zero && kernels->multiply_bytes) {
         state->kernel = kernels->multiply_bytes;
         state->value_size = state->weight_size = sizeof(int8_t);
         state->unit = INT8_QUAD;
-    } else if (symmetric && pixels <= MOST_NARROW_PIXELS) {
+        state->product.weight_zero = zero;
+    } else if (one_zero && zero == 0 && pixels <= MOST_NARROW_PIXELS) {
         state->kernel = kernels->multiply_narrow;
         state->weight_size = sizeof(int8_t);
     } else {
@@ -202,7 +208,6 @@ static void choose_kernel(const op_site *site, convolution *state)
 
 static bool pack(const op_site *site, convolution *state, region *memory, cnn_error *error)
 {
-
     size_t count;
     if (!size_multiply(state->blocks, state->block_weights, &count))
         return FAIL_MEMORY(error);
@@ -210,6 +215,8 @@ static bool pack(const op_site *site, convolution *state, region *memory, cnn_er
     int8_channels *channels = region_new(memory, state->blocks, sizeof *channels, error);
     if (!weights || !channels)
         return false;
+    if (state->product.weight_zero) /* for the places that pad a quad or a block */
+        memset(weights, state->product.weight_zero, count);
     for (size_t block = 0; block < state->blocks; block++) {
         describe_block(site, block_channels(state, block), &channels[block]);
         pack_block(state, site->inputs[1], block, weights, &channels[block]);
@@ -242,8 +249,20 @@ static bool prepare(const op_site *site, op_plan *result, region *memory, cnn_er
         return false;
     size_t pixels = round_up(TASK_PRODUCTS / state->block_weights, 2 * INT8_ROWS);
     state->task_pixels = MIN(MAX(pixels, (size_t)FEWEST_TASK_PIXELS), (size_t)MOST_TASK_PIXELS);
-    result->algorithm = "int8";
+    bool plain = state->kernels == int8_kernels_for(kernels_reference());
+    result->algorithm = state->unit == INT8_QUAD && !plain ? "int8 dot-product" : "int8";
     return true;
+}
+
+/* Flipping its sign bit takes 128 from a uint8 and makes it an int8. */
+static void copy_as_int8(const uint8_t *restrict x, uint8_t *restrict y, size_t count, uint8_t flip)
+{
+    size_t i = 0;
+    for (; i + INT8_BLOCK <= count; i += INT8_BLOCK) /* a fixed length, to get vector code */
+        for (size_t k = 0; k < INT8_BLOCK; k++)
+            y[i + k] = x[i + k] ^ flip;
+    for (; i < count; i++)
+        y[i] = x[i] ^ flip;
 }
 
 static void copy_values(const op_call *call, size_t from, size_t to, size_t count)
@@ -251,7 +270,7 @@ static void copy_values(const op_call *call, size_t from, size_t to, size_t coun
     const convolution *state = call->state;
     const uint8_t *x = (const uint8_t *)call->inputs[0] + from;
     if (state->value_size == 1)
-        memcpy((uint8_t *)call->scratch + to, x, count);
+        copy_as_int8(x, (uint8_t *)call->scratch + to, count, state->input.flip ^ SIGN_BIT);
     else
         state->kernels->widen(x, (int16_t *)call->scratch + to, count, state->input);
 }
@@ -266,7 +285,7 @@ static void border_run(const void *job, const walk_run *run)
         copy_values(call, run->index, run->index, run->count);
         return;
     }
-    int border = state->value_size == 1 ? state->input.zero ^ state->input.flip : 0;
+    int border = state->value_size == 1 ? state->input.zero ^ SIGN_BIT : 0;
     memset((char *)call->scratch + run->index * state->value_size, border,
            run->count * state->value_size);
     size_t pitch = state->width * sizes->in_channels, length = sizes->along.in * sizes->in_channels;

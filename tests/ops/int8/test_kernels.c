@@ -3,6 +3,7 @@
 #include "tests/support/support.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum {
     ROUNDS = 150,
@@ -27,6 +28,11 @@ static void start(void)
     const kernel_table *floats;
     ck_assert_int_eq(kernels_find("auto", &floats), KERNELS_OK);
     tuned = int8_kernels_for(floats);
+#ifdef __arm__
+    /* QEMU 7 runs these instructions, but does not tell a 32-bit program so. */
+    if (getenv("CNN_TEST_DOT_PRODUCT"))
+        tuned = &int8_neon_dot;
+#endif
     stream = rng_keyed(1, RANDOM_TRIAL, 0, 0);
     expected = random_bytes(ROOM);
     actual = memcpy(test_memory(ROOM, 1), expected, ROOM);
@@ -128,7 +134,8 @@ START_TEST(products)
                               random_coding(),
                               expected,
                               pick(INT8_BLOCK, 40),
-                              pick(0, 1) ? INT8_BLOCK : pick(1, INT8_BLOCK)};
+                              pick(0, 1) ? INT8_BLOCK : pick(1, INT8_BLOCK),
+                              (int8_t)(pick(0, 1) ? pick(INT8_MIN, INT8_MAX) : 0)};
         int8_product fast = plain;
         fast.y = actual;
         int8_reference.multiply(&plain);
