@@ -28,12 +28,19 @@ if inference_only
 endif
 includes = include_directories('include', 'src', '.')
 
-# Each folder adds to these. The core is what inference needs.
-core_sources = []
+# Each folder adds to these, and to core_sources and full_sources. The core is what inference needs.
 core_objects = []
 core_dependencies = [dependency('threads'), cc.find_library('m', required: false)]
-full_sources = []
 full_dependencies = []
+
+# Builds for boards and the inference-only library compile for size what neither a training step nor
+# a prediction spends its time in.
+compact = (meson.is_cross_build() or inference_only) and get_option('optimization') in ['2', '3']
+cold_options = compact ? ['optimization=s'] : []
+cold_folders = ['src/graph', 'src/runtime', 'src/passes', 'src/formats', 'src/train', 'src/check',
+  'src/api']
+hot_sources = []
+cold_sources = []
 
 foreach folder : [
   'src/base',
@@ -49,24 +56,37 @@ foreach folder : [
   'src/check',
   'src/api',
 ]
+  core_sources = []
+  full_sources = []
   subdir(folder)
+  folder_sources = inference_only ? core_sources : core_sources + full_sources
+  if folder in cold_folders
+    cold_sources += folder_sources
+  else
+    hot_sources += folder_sources
+  endif
 endforeach
 
 if inference_only
-  full_sources = []
   full_dependencies = []
 endif
 
-engine = static_library('engine', core_sources, full_sources,
+core_objects += static_library('cold', cold_sources,
+  override_options: cold_options,
+  include_directories: includes,
+  dependencies: core_dependencies + full_dependencies,
+  gnu_symbol_visibility: 'hidden',
+).extract_all_objects(recursive: false)
+
+engine = static_library('engine', hot_sources,
   objects: core_objects,
-  # The vector kernels, where the time goes, are built apart and stay optimised for speed.
-  override_options: inference_only ? ['optimization=s'] : [],
   include_directories: includes,
   dependencies: core_dependencies + full_dependencies,
   gnu_symbol_visibility: 'hidden',
 )
 engine_dependency = declare_dependency(
   link_with: engine,
+  link_args: meson.get_external_property('static_programs', false) ? ['-static'] : [],
   include_directories: includes,
   dependencies: core_dependencies + full_dependencies,
 )
@@ -78,7 +98,11 @@ endif
 
 subdir('src/cli')
 # Here and not in src/cli, so that the program is build/cnn.
-program = executable('cnn', cli_sources, dependencies: engine_dependency, install: true)
+program = executable('cnn', cli_sources,
+  override_options: cold_options,
+  dependencies: engine_dependency,
+  install: true,
+)
 
 if meson.can_run_host_binaries()
   foreach form, where : {

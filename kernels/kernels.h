@@ -10,6 +10,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* For a table's entry that only training calls. The inference-only library has NULL there, which
+ * lets the compiler drop the function. */
+#ifdef CNN_INFERENCE_ONLY
+#define FOR_TRAINING(function) (false ? (function) : NULL)
+#else
+#define FOR_TRAINING(function) (function)
+#endif
+
 enum {
     LINE_FLOATS = 16 /* in a cache line */
 };

@@ -104,6 +104,6 @@ static void depthwise(const depthwise_row *row)
 void reference_fill_convolution(kernel_table *table)
 {
     table->direct = direct;
-    table->direct_pooled_gradient = direct_pooled_gradient;
+    table->direct_pooled_gradient = FOR_TRAINING(direct_pooled_gradient);
     table->depthwise = depthwise;
 }

@@ -57,8 +57,8 @@ void reference_fill_elementwise(kernel_table *table)
 {
     table->add = add;
     table->multiply = multiply;
-    table->clamp_gradient = clamp_gradient;
+    table->clamp_gradient = FOR_TRAINING(clamp_gradient);
     table->sigmoid = sigmoid;
     table->softmax = softmax;
-    table->update = update;
+    table->update = FOR_TRAINING(update);
 }

@@ -207,6 +207,10 @@ static void filter_adjoint(const winograd_filters *filters, float *gradient)
 
 void reference_fill_winograd(kernel_table *table)
 {
-    table->winograd =
-        (winograd_kernels){input, filter, output, output_adjoint, filter_adjoint, input_adjoint};
+    table->winograd = (winograd_kernels){input,
+                                         filter,
+                                         output,
+                                         FOR_TRAINING(output_adjoint),
+                                         FOR_TRAINING(filter_adjoint),
+                                         FOR_TRAINING(input_adjoint)};
 }

@@ -161,10 +161,10 @@ void SIMD_NAME(fill_channels)(kernel_table *table)
 {
     table->scale_shift = scale_shift;
     table->column_sums = column_sums;
-    table->moments = moments;
-    table->norm_sums = norm_sums;
-    table->norm_input_gradient = norm_input_gradient;
+    table->moments = FOR_TRAINING(moments);
+    table->norm_sums = FOR_TRAINING(norm_sums);
+    table->norm_input_gradient = FOR_TRAINING(norm_input_gradient);
     table->window_max = window_max;
     table->pool_row = pool_row;
-    table->unpool_row = unpool_row;
+    table->unpool_row = FOR_TRAINING(unpool_row);
 }

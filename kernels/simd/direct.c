@@ -127,5 +127,5 @@ static void direct_pooled_gradient(const direct_band *shared_band, const conv_re
 void SIMD_NAME(fill_direct)(kernel_table *table)
 {
     table->direct = direct;
-    table->direct_pooled_gradient = direct_pooled_gradient;
+    table->direct_pooled_gradient = FOR_TRAINING(direct_pooled_gradient);
 }

@@ -97,5 +97,5 @@ static void filter_adjoint(const winograd_filters *filters, float *gradient)
 void SIMD_NAME(fill_winograd_filter)(kernel_table *table)
 {
     table->winograd.filter = filter;
-    table->winograd.filter_adjoint = filter_adjoint;
+    table->winograd.filter_adjoint = FOR_TRAINING(filter_adjoint);
 }

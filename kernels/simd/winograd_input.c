@@ -178,5 +178,5 @@ static void input_adjoint(const winograd_tiles *tiles, const winograd_image *ima
 void SIMD_NAME(fill_winograd_input)(kernel_table *table)
 {
     table->winograd.input = input;
-    table->winograd.input_adjoint = input_adjoint;
+    table->winograd.input_adjoint = FOR_TRAINING(input_adjoint);
 }

@@ -121,5 +121,5 @@ static void output_adjoint(const winograd_tiles *tiles, const conv_result *resul
 void SIMD_NAME(fill_winograd_output)(kernel_table *table)
 {
     table->winograd.output = output;
-    table->winograd.output_adjoint = output_adjoint;
+    table->winograd.output_adjoint = FOR_TRAINING(output_adjoint);
 }

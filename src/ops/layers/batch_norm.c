@@ -301,5 +301,5 @@ const op op_batch_norm = {.name = "batch_norm",
                           .fusions = fusions,
                           .prepare = prepare,
                           .forward = forward,
-                          .backward = backward,
+                          .backward = FOR_TRAINING(backward),
                           .last_parameter = OFFSET};

@@ -114,5 +114,5 @@ const op op_conv = {.name = "conv",
                     .fusions = fusions,
                     .prepare = prepare,
                     .forward = forward,
-                    .backward = backward,
+                    .backward = FOR_TRAINING(backward),
                     .last_parameter = 2};

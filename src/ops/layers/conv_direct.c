@@ -211,4 +211,5 @@ static void backward(const op_call *call)
         memcpy(layer_bias_gradient(call), sums + state->bias_at, channels * sizeof *sums);
 }
 
-const conv_algorithm conv_direct = {CONV_DIRECT, true, estimate, prepare, forward, backward};
+const conv_algorithm conv_direct = {CONV_DIRECT, true,    estimate,
+                                    prepare,     forward, FOR_TRAINING(backward)};

@@ -348,4 +348,5 @@ static void backward(const op_call *call)
                         layer_bias_gradient(call));
 }
 
-const conv_algorithm conv_im2col = {CONV_IM2COL, false, estimate, prepare, forward, backward};
+const conv_algorithm conv_im2col = {CONV_IM2COL, false,   estimate,
+                                    prepare,     forward, FOR_TRAINING(backward)};

@@ -280,4 +280,4 @@ static void backward(const op_call *call)
 }
 
 const conv_algorithm conv_winograd = {CONV_WINOGRAD, true,    winograd_estimate,
-                                      prepare,       forward, backward};
+                                      prepare,       forward, FOR_TRAINING(backward)};

@@ -251,5 +251,5 @@ const op op_dense = {.name = "dense",
                      .fusions = layer_fuses_clamp,
                      .prepare = prepare,
                      .forward = forward,
-                     .backward = backward,
+                     .backward = FOR_TRAINING(backward),
                      .last_parameter = 2};

@@ -167,5 +167,5 @@ const op op_depthwise = {.name = "depthwise",
                          .fusions = layer_fuses_clamp,
                          .prepare = prepare,
                          .forward = forward,
-                         .backward = backward,
+                         .backward = FOR_TRAINING(backward),
                          .last_parameter = 2};

@@ -73,4 +73,4 @@ const op op_dropout = {.name = "dropout",
                        .max_inputs = 1,
                        .infer = infer,
                        .forward = forward,
-                       .backward = backward};
+                       .backward = FOR_TRAINING(backward)};

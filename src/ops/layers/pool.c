@@ -168,7 +168,7 @@ static void backward(const op_call *call)
 #define POOL_OP(op_name)                                                                           \
     {                                                                                              \
         .name = (op_name), .min_inputs = 1, .max_inputs = 1, .infer = layer_infer_window,          \
-        .prepare = prepare, .forward = forward, .backward = backward                               \
+        .prepare = prepare, .forward = forward, .backward = FOR_TRAINING(backward)                 \
     }
 
 const op op_max_pool = POOL_OP("max_pool");
