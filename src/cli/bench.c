@@ -173,6 +173,7 @@ static exit_status run_bench(invocation *call, cnn_error *error)
         return STATUS_FAILED;
     machine_report *machine = &run.report.machine;
     bench_cpu_name(machine->cpu, sizeof machine->cpu);
+    machine->firmware_flags = bench_firmware_flags();
     machine->peak_flops = bench_peak_flops(&call->compute, run.workers);
     bool ok = is_model       ? run_cases(&run, options->net, NULL, error)
               : options->net ? run_net(&run, options->net, error)
@@ -209,7 +210,7 @@ static const flag flags[] = {
 
 const command bench_command = {
     .name = "bench",
-    .summary = "Measure training and inference speed on this machine",
+    .summary = "measure training and inference speed on this machine",
     .synopsis = "[--net NAME|MODEL] [--job train|infer] [--batch N] [--seconds S]",
     .description =
         "Without --net, prints a report card of this machine in about a minute, as Markdown: its "

@@ -10,12 +10,15 @@ typedef struct machine_report {
     char cpu[128];
     double peak_flops; /* a second, on all the threads in use */
     double bandwidth;  /* bytes read plus bytes written in a second; 0 if it was not measured */
+    unsigned long firmware_flags;
 } machine_report;
 
 void bench_cpu_name(char *name, size_t room);
 double bench_peak_flops(const compute *machine, pool *workers);
 /* 0 if memory is too short to find out. */
 double bench_bandwidth(pool *workers);
+/* What a Raspberry Pi says of its voltage and heat; 0 elsewhere. */
+unsigned long bench_firmware_flags(void);
 /* Warns if the CPU has slowed down since `before` was measured, or the firmware says so. */
 void bench_check_throttling(const machine_report *before, const compute *machine, pool *workers);
 /* Makes machine_peak_memory start afresh, where the system allows that. */
