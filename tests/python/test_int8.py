@@ -1,5 +1,6 @@
 """Integer models that TensorFlow's converter makes give LiteRT's results, op by op."""
 
+import gzip
 import json
 
 import numpy as np
@@ -85,3 +86,40 @@ def test_published_models_give_the_same_bits_on_every_back_end(cnn, shared, tmp_
         x = np.load(folder / "input.npy")
         plain = run_cnn(cnn, model, x, tmp_path, "--backend", "reference", "--threads", 1)
         np.testing.assert_array_equal(run_cnn(cnn, model, x, tmp_path), plain, folder.name)
+
+
+def mnist_test_set(folder):
+    def read(name, header):
+        return np.frombuffer(gzip.decompress((folder / name).read_bytes()), np.uint8)[header:]
+
+    images = read("t10k-images-idx3-ubyte.gz", 16).reshape(-1, 1, 28, 28, 1)
+    return images / np.float32(255), read("t10k-labels-idx1-ubyte.gz", 8)
+
+
+def train_and_quantise(cnn, shared, folder, dataset, net, images):
+    """A short run, since rounding matters no less to a net that is less sure of its answers."""
+    data = ("--data-dir", shared / "data")
+    flags = ("--net", net, "--epochs", 1, "--limit", images, "--out", folder / "m.cnn")
+    cnn("train", "--dataset", dataset, *data, *flags)
+    flags = ("--weights", "int8", "--calibrate", dataset, "--out", folder / "m.tflite")
+    return cnn.json("export", folder / "m.cnn", *data, *flags)[-1]
+
+
+@pytest.mark.slow
+def test_int8_mnist_is_small_and_as_accurate_here_and_in_litert(cnn, shared, tmp_path):
+    report = train_and_quantise(cnn, shared, tmp_path, "mnist", "mnist", 12000)
+    assert report["bytes"] < 2_500_000
+    assert report["accuracy_before"] > 0.95
+    assert report["accuracy_after"] >= report["accuracy_before"] - 0.001
+
+    run = Interpreter(model_path=report["model"]).get_signature_runner()
+    images, labels = mnist_test_set(shared / "data" / "mnist")
+    answers = [run(input=image)["softmax"].argmax() for image in images]
+    assert np.mean(answers == labels) == pytest.approx(report["accuracy_after"], abs=0.001)
+
+
+@pytest.mark.slow
+def test_int8_vgg_mini_loses_at_most_a_point(cnn, shared, tmp_path):
+    report = train_and_quantise(cnn, shared, tmp_path, "cifar10", "vgg-mini", 5000)
+    assert report["accuracy_before"] > 0.3
+    assert report["accuracy_after"] >= report["accuracy_before"] - 0.01
