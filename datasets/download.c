@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "datasets/md5.h"
+#include "datasets/sha256.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -124,6 +125,16 @@ static bool finish(const transfer *curl, bool heard_out, cnn_error *error)
     return FAIL(error, CNN_ERROR_IO, "%s", text_trim(complaint));
 }
 
+static bool has_checksum(const remote_file *file, bytes contents)
+{
+    char sum[SHA256_TEXT_SIZE];
+    if (strlen(file->checksum) < MD5_TEXT_SIZE)
+        md5_text(contents, sum);
+    else
+        sha256_text(contents, sum);
+    return strcmp(sum, file->checksum) == 0;
+}
+
 static bool fetch(const remote_file *file, const char *mirror, const observer *watcher,
                   buffer *contents, cnn_error *error)
 {
@@ -139,11 +150,19 @@ static bool fetch(const remote_file *file, const char *mirror, const observer *w
     buffer_free(&address);
     if (!ok)
         return false;
-    char sum[MD5_TEXT_SIZE];
-    md5_text((bytes){contents->data, contents->size}, sum);
-    if (strcmp(sum, file->md5) != 0)
-        return FAIL(error, CNN_ERROR_INVALID, "it sent a file with the wrong checksum");
-    return true;
+    return has_checksum(file, (bytes){contents->data, contents->size}) ||
+           FAIL(error, CNN_ERROR_INVALID, "it sent a file with the wrong checksum");
+}
+
+bool download_is_intact(const remote_file *file, const char *path)
+{
+    mapped_file stored;
+    cnn_error unused;
+    if (!file_map(path, &stored, &unused))
+        return false;
+    bool intact = has_checksum(file, stored.contents);
+    file_unmap(&stored);
+    return intact;
 }
 
 bool download(const remote_file *file, const char *const *mirrors, const char *path,

@@ -7,12 +7,15 @@
 typedef struct remote_file {
     const char *name;
     uint64_t size;
-    const char *md5;
+    const char *checksum; /* MD5 or SHA-256, as its length tells, in lower-case hexadecimal */
 } remote_file;
 
 /* Tries each of `mirrors`, which are the addresses of folders and end with NULL, until one gives
  * the right checksum. Only then does `path` appear. A failure lists what each mirror did. */
 bool download(const remote_file *file, const char *const *mirrors, const char *path,
               const observer *watcher, cnn_error *error);
+
+/* Whether the file at `path` can be read and has the checksum. */
+bool download_is_intact(const remote_file *file, const char *path);
 
 #endif

@@ -19,6 +19,7 @@ full_sources += files(
   'readers/locate.c',
   'readers/names.c',
   'readers/table.c',
+  'sha256.c',
   'store.c',
   'survey.c',
   'tar.c',

@@ -227,7 +227,7 @@ static void check_results(const examination *exam, const trial *run)
 static void check_export(const examination *exam, const graph *model)
 {
     check_target target = exam->result->target;
-    if (exam->file.format != FORMAT_CNN || target == TARGET_CNN)
+    if (!exam->file.source || target == TARGET_CNN)
         return;
     buffer file = {0};
     cnn_error cause;

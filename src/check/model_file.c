@@ -31,7 +31,7 @@ bool model_file_open(model_file *file, const char *path, cnn_error *error)
     *file = (model_file){.path = path};
     if (!sniff_path(path, &file->format, error))
         return false;
-    if (file->format == FORMAT_CNN) {
+    if (file->format == FORMAT_CNN || file->format == FORMAT_SAFETENSORS) {
         file->source = model_load(path, NULL, NULL, error);
         file->list = file->source ? listing_from_graph(file->source, error) : NULL;
     } else if (file->format == FORMAT_TFLITE) {

@@ -226,9 +226,9 @@ static bool check_written(export_job *job, cnn_error *error)
 static bool can_rewrite(const export_job *job, model_format source_format)
 {
     const export_flags *given = job->given;
-    return source_format != FORMAT_CNN && source_format != FORMAT_TFLITE &&
-           job->outcome.format == FORMAT_GRAPH_DEF && !given->weights && !given->batch &&
-           !given->input_names.count && !given->output_names.count;
+    return format_is_tensorflow(source_format) && job->outcome.format == FORMAT_GRAPH_DEF &&
+           !given->weights && !given->batch && !given->input_names.count &&
+           !given->output_names.count;
 }
 
 /* A graph that we cannot import is given the benefit of the doubt. */

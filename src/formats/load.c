@@ -3,6 +3,7 @@
 
 #include "base/size.h"
 #include "formats/cnn/cnn_file.h"
+#include "formats/safetensors/resnet.h"
 #include "formats/sidecar.h"
 #include "formats/tensorflow/tensorflow.h"
 #include "formats/tflite/tflite.h"
@@ -61,7 +62,17 @@ static graph *read_tensorflow(const char *path, bytes contents, model_format for
     return NULL;
 }
 
+static graph *read_weights(bytes contents, cnn_error *error)
+{
+    return read_tensorflow(NULL, contents, FORMAT_SAFETENSORS, NULL, error);
+}
+
 #else
+
+static graph *read_weights(bytes contents, cnn_error *error)
+{
+    return resnet_read(contents, error);
+}
 
 /* An exported model no longer has these, and `run` should not mind when they are fed. */
 static bool note_unused_inputs(graph *model, const listing *list, cnn_error *error)
@@ -115,6 +126,9 @@ static graph *read_file(mapped_file *file, model_format *format, const load_opti
             model->file = *file;
             return kept_if(apply_options(model, options, error), model);
         }
+    } else if (known && *format == FORMAT_SAFETENSORS) {
+        model = read_weights(file->contents, error);
+        model = kept_if(model && apply_options(model, options, error), model);
     } else if (known) {
         model = read_tensorflow(NULL, file->contents, *format, options, error);
     }
@@ -130,7 +144,7 @@ static graph *read_path(const char *path, const load_options *options, model_for
     bool is_stream = stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
     if (!is_stream && !sniff_path(path, format, error))
         return NULL;
-    if (!is_stream && *format != FORMAT_CNN && *format != FORMAT_TFLITE)
+    if (!is_stream && format_is_tensorflow(*format))
         return read_tensorflow(path, (bytes){0}, *format, options, error);
     mapped_file file;
     if (!file_map(path, &file, error))

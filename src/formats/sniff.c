@@ -45,7 +45,7 @@ static const signature other_binaries[] = {
     {0, "%PDF", "a PDF document"},
     {0, "\177ELF", "a program"},
     {0, "GGUF", "a GGUF file"},
-    {8, "{\"", "a safetensors file, which holds weights but no graph"},
+
     {0, "\200\002", "a Python pickle, such as PyTorch saves; convert it to .tflite"},
     {0, "\200\004", "a Python pickle"},
     {0, "\200\005", "a Python pickle"},
@@ -72,8 +72,14 @@ static const struct {
 
 const char *model_format_name(model_format format)
 {
-    static const char *const names[] = {"cnn", "pb", "tflite", "savedmodel", "pbtxt", "checkpoint"};
+    static const char *const names[] = {"cnn",   "pb",         "tflite",     "savedmodel",
+                                        "pbtxt", "checkpoint", "safetensors"};
     return names[format];
+}
+
+bool format_is_tensorflow(model_format format)
+{
+    return format != FORMAT_CNN && format != FORMAT_TFLITE && format != FORMAT_SAFETENSORS;
 }
 
 static bool not_a_model(const char *what, cnn_error *error)
@@ -184,6 +190,11 @@ bool sniff_bytes(bytes contents, model_format *format, cnn_error *error)
     if (contents.size > sizeof(uint64_t) &&
         load_u64(contents.data + contents.size - sizeof(uint64_t)) == TABLE_MAGIC) {
         *format = FORMAT_TF_CHECKPOINT;
+        return true;
+    }
+    /* The length of a header, which is far below 2^32, and then its JSON. */
+    if (bytes_match(contents, 8, "{\"") && load_u32(contents.data + 4) == 0) {
+        *format = FORMAT_SAFETENSORS;
         return true;
     }
     if (bytes_match(contents, 0, "PK\3\4") || bytes_match(contents, 0, "PK\5\6"))

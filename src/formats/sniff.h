@@ -12,10 +12,14 @@ typedef enum model_format {
     FORMAT_SAVED_MODEL,   /* the folder, or its saved_model.pb or .pbtxt */
     FORMAT_GRAPH_TEXT,    /* a .pbtxt */
     FORMAT_TF_CHECKPOINT, /* TensorFlow 1: the .meta, .index or .data-*, their prefix or folder */
+    FORMAT_SAFETENSORS,   /* weights, which we can read if they are a ResNet's */
 } model_format;
 
-/* "cnn", "pb", "tflite", "savedmodel", "pbtxt", "checkpoint". */
+/* "cnn", "pb", "tflite", "savedmodel", "pbtxt", "checkpoint", "safetensors". */
 const char *model_format_name(model_format format);
+
+/* Whether it holds a GraphDef. */
+bool format_is_tensorflow(model_format format);
 
 /* Anything that is no model fails with CNN_ERROR_INVALID and a message that says what it is
  * instead (empty, a Git LFS pointer, HTML, Keras, ONNX, a zip, an image...) and what to do. A

@@ -1,1 +1,1 @@
-full_sources += files('safetensors.c')
+full_sources += files('resnet.c', 'safetensors.c')

@@ -1,0 +1,308 @@
+/* Makes the graph of a ResNet from its weights. */
+#include "formats/safetensors/resnet.h"
+
+#include "base/size.h"
+#include "formats/safetensors/safetensors.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define NORM_EPSILON 1e-5F
+#define ONLY_RESNETS                                                                               \
+    "a safetensors file holds weights but no graph, and cnn knows only the plain ResNets of "      \
+    "timm, torchvision and Transformers"
+
+enum {
+    SIDE = 224,
+    CHANNELS = 3,
+    STAGES = 4,
+    LONGEST_PREFIX = 64,
+    NAME_SIZE = 192,
+};
+
+/* ImageNet's, for pixels from 0 to 1. */
+static const float MEAN[CHANNELS] = {0.485F, 0.456F, 0.406F};
+static const float GAIN[CHANNELS] = {1 / 0.229F, 1 / 0.224F, 1 / 0.225F};
+
+/* A convolution's name, and that of its batch norm. */
+typedef struct unit_names {
+    const char *convolution, *norm;
+} unit_names;
+
+/* What a library calls the layers. A block is `stage`, a number, `block`, a number and a dot. */
+static const struct naming {
+    unit_names stem;
+    const char *stage, *block;
+    int first_stage;
+    unit_names units[3], shortcut;
+    const char *head;
+} NAMINGS[] = {
+    {{"conv1", "bn1"},
+     "layer",
+     ".",
+     1,
+     {{"conv1", "bn1"}, {"conv2", "bn2"}, {"conv3", "bn3"}},
+     {"downsample.0", "downsample.1"},
+     "fc"},
+    {{"resnet.embedder.embedder.convolution", "resnet.embedder.embedder.normalization"},
+     "resnet.encoder.stages.",
+     ".layers.",
+     0,
+     {{"layer.0.convolution", "layer.0.normalization"},
+      {"layer.1.convolution", "layer.1.normalization"},
+      {"layer.2.convolution", "layer.2.normalization"}},
+     {"shortcut.convolution", "shortcut.normalization"},
+     "classifier.1"},
+};
+
+/* After a failure every function that returns a tensor passes NO_TENSOR on. */
+typedef struct builder {
+    graph *model;
+    const stored_tensor **stored; /* an entry becomes NULL when it is used */
+    int stored_count;
+    name_map places; /* in `stored`, by the name without the prefix */
+    const struct naming *naming;
+    char scope[NAME_SIZE / 2]; /* the block's name */
+    cnn_error *error;
+} builder;
+
+typedef struct full_name {
+    char text[NAME_SIZE];
+} full_name;
+
+static full_name name_of(const builder *build, const char *layer, const char *part)
+{
+    full_name name;
+    snprintf(name.text, sizeof name.text, "%s%s%s", build->scope, layer, part);
+    return name;
+}
+
+static int place_of(const builder *build, full_name name)
+{
+    return name_map_find(&build->places, name.text, strlen(name.text));
+}
+
+static bool has_layer(const builder *build, const char *layer)
+{
+    return place_of(build, name_of(build, layer, ".weight")) >= 0;
+}
+
+/* PyTorch has [out, in, h, w] and [out, in] where we have [h, w, in, out] and [in, out]. */
+static void reorder(const float *from, size_t outputs, size_t inputs, size_t cells, float *to)
+{
+    for (size_t cell = 0; cell < cells; cell++)
+        for (size_t in = 0; in < inputs; in++)
+            for (size_t out = 0; out < outputs; out++)
+                *to++ = from[(out * inputs + in) * cells + cell];
+}
+
+static int add_weights(builder *build, const char *layer, const char *part, int rank)
+{
+    full_name name = name_of(build, layer, part);
+    int place = place_of(build, name);
+    const stored_tensor *item = place >= 0 ? build->stored[place] : NULL;
+    if (!item || item->shape.rank != rank || !shape_elements(&item->shape)) {
+        error_set(build->error, CNN_ERROR_INVALID, "the ResNet's '%s' %s", name.text,
+                  item ? "has the wrong shape" : "is missing");
+        return NO_TENSOR;
+    }
+    build->stored[place] = NULL;
+    const int64_t *dims = item->shape.dims;
+    shape form = rank == 4   ? SHAPE(dims[2], dims[3], dims[1], dims[0])
+                 : rank == 2 ? SHAPE(dims[1], dims[0])
+                             : item->shape;
+    float *values = memory_new(shape_elements(&form), sizeof *values, build->error);
+    int index = NO_TENSOR;
+    if (values && safetensors_floats(item, values, build->error))
+        index = graph_add_constant(build->model, name.text, DTYPE_F32, form, NULL, build->error);
+    if (index != NO_TENSOR)
+        reorder(values, (size_t)dims[0], rank > 1 ? (size_t)dims[1] : 1,
+                rank > 2 ? (size_t)(dims[2] * dims[3]) : 1,
+                (float *)build->model->tensors[index].data);
+    free(values);
+    return index;
+}
+
+static int add_node(builder *build, op_kind op, const char *layer, const int *inputs, int count,
+                    attributes settings)
+{
+    return graph_add_node(build->model, op, name_of(build, layer, "").text, inputs, count,
+                          &settings, build->error);
+}
+
+static int add_relu(builder *build, int x)
+{
+    return add_node(build, OP_RELU, "relu", &x, 1, (attributes){0});
+}
+
+/* PyTorch pads both sides alike, which at stride 2 is not what SAME does. */
+static window centred_window(int32_t height, int32_t width, int32_t stride)
+{
+    return (window){.stride = {stride, stride},
+                    .dilation = {1, 1},
+                    .padding = PADDING_EXPLICIT,
+                    .before = {height / 2, width / 2},
+                    .after = {height / 2, width / 2}};
+}
+
+static int add_unit(builder *build, int x, unit_names names, int stride)
+{
+    static const char *const parts[] = {".weight", ".bias", ".running_mean", ".running_var"};
+    int filter = x == NO_TENSOR ? NO_TENSOR : add_weights(build, names.convolution, ".weight", 4);
+    if (filter == NO_TENSOR)
+        return NO_TENSOR;
+    const int64_t *dims = build->model->tensors[filter].shape.dims;
+    window cells = centred_window((int32_t)dims[0], (int32_t)dims[1], stride);
+    int inputs[1 + COUNT_OF(parts)] = {add_node(
+        build, OP_CONV, names.convolution, (int[]){x, filter}, 2, (attributes){.window = cells})};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        inputs[i + 1] =
+            inputs[i] == NO_TENSOR ? NO_TENSOR : add_weights(build, names.norm, parts[i], 1);
+    return add_node(build, OP_BATCH_NORM, names.norm, inputs, COUNT_OF(inputs),
+                    (attributes){.alpha = NORM_EPSILON});
+}
+
+/* The first 3x3 convolution has the stride: in a bottleneck, that is the second of three. */
+static int add_block(builder *build, int x, int stride)
+{
+    const struct naming *naming = build->naming;
+    int units = has_layer(build, naming->units[2].convolution) ? 3 : 2, y = x;
+    for (int i = 0; i < units; i++) {
+        y = add_unit(build, y, naming->units[i], i == units - 2 ? stride : 1);
+        if (i < units - 1)
+            y = add_relu(build, y);
+    }
+    if (y != NO_TENSOR && has_layer(build, naming->shortcut.convolution))
+        x = add_unit(build, x, naming->shortcut, stride);
+    return add_relu(build, add_node(build, OP_ADD, "add", (int[]){y, x}, 2, (attributes){0}));
+}
+
+static int add_stages(builder *build, int x)
+{
+    const struct naming *naming = build->naming;
+    for (int stage = 0; stage < STAGES; stage++) {
+        for (int block = 0; x != NO_TENSOR; block++) {
+            snprintf(build->scope, sizeof build->scope, "%s%d%s%d.", naming->stage,
+                     naming->first_stage + stage, naming->block, block);
+            if (block > 0 && !has_layer(build, naming->units[0].convolution))
+                break;
+            x = add_block(build, x, stage > 0 && block == 0 ? 2 : 1);
+        }
+    }
+    build->scope[0] = 0;
+    return x;
+}
+
+/* Applies `op` to `x` and a constant. */
+static int add_with_constant(builder *build, op_kind op, const char *name, int x, dtype type,
+                             int count, const void *values)
+{
+    if (x == NO_TENSOR)
+        return NO_TENSOR;
+    int operand = graph_add_constant(build->model, name_of(build, name, "/operand").text, type,
+                                     SHAPE(count), values, build->error);
+    return add_node(build, op, name, (int[]){x, operand}, 2, (attributes){0});
+}
+
+static int add_stem(builder *build)
+{
+    int x = graph_add_input(build->model, "input", DTYPE_F32, SHAPE(UNKNOWN, SIDE, SIDE, CHANNELS),
+                            build->error);
+    x = add_with_constant(build, OP_SUBTRACT, "centre", x, DTYPE_F32, CHANNELS, MEAN);
+    x = add_with_constant(build, OP_MULTIPLY, "scale", x, DTYPE_F32, CHANNELS, GAIN);
+    x = add_relu(build, add_unit(build, x, build->naming->stem, 2));
+    window cells = centred_window(3, 3, 2);
+    cells.size[0] = cells.size[1] = 3;
+    return add_node(build, OP_MAX_POOL, "maxpool", &x, 1, (attributes){.window = cells});
+}
+
+static int add_head(builder *build, int x)
+{
+    const char *head = build->naming->head;
+    x = add_with_constant(build, OP_MEAN, "global_pool", x, DTYPE_I32, 2, (int32_t[]){1, 2});
+    int weights = x == NO_TENSOR ? NO_TENSOR : add_weights(build, head, ".weight", 2);
+    int bias = weights == NO_TENSOR ? NO_TENSOR : add_weights(build, head, ".bias", 1);
+    x = add_node(build, OP_DENSE, "logits", (int[]){x, weights, bias}, 3, (attributes){0});
+    return add_node(build, OP_SOFTMAX, "softmax", &x, 1, (attributes){0});
+}
+
+static bool ends_with(const char *text, const char *end)
+{
+    size_t length = strlen(text), wanted = strlen(end);
+    return length >= wanted && strcmp(text + length - wanted, end) == 0;
+}
+
+/* Wrappers put "module." or the like before every name. The stem's is the shortest of its kind. */
+static bool find_naming(builder *build, const stored_tensor *first, size_t *prefix)
+{
+    *prefix = LONGEST_PREFIX;
+    for (const struct naming *each = NAMINGS; each < NAMINGS + COUNT_OF(NAMINGS); each++) {
+        full_name stem = name_of(build, each->stem.convolution, ".weight");
+        for (const stored_tensor *item = first; item; item = item->next) {
+            size_t before = strlen(item->name) - strlen(stem.text);
+            if (ends_with(item->name, stem.text) && before < *prefix &&
+                !strstr(item->name, NAMINGS[0].stage)) {
+                *prefix = before;
+                build->naming = each;
+            }
+        }
+    }
+    return build->naming || FAIL(build->error, CNN_ERROR_UNSUPPORTED, ONLY_RESNETS);
+}
+
+static bool index_weights(builder *build, const stored_tensor *first, region *memory)
+{
+    size_t count = 0, prefix;
+    for (const stored_tensor *item = first; item; item = item->next)
+        count++;
+    build->stored = (const stored_tensor **)region_new(memory, count, sizeof first, build->error);
+    if (!build->stored || !find_naming(build, first, &prefix))
+        return false;
+    for (const stored_tensor *item = first; item; item = item->next) {
+        if (ends_with(item->name, ".num_batches_tracked"))
+            continue;
+        const char *name = item->name + MIN(prefix, strlen(item->name));
+        if (!name_map_put(&build->places, name, build->stored_count, build->error))
+            return false;
+        build->stored[build->stored_count++] = item;
+    }
+    return true;
+}
+
+static bool build_graph(builder *build)
+{
+    graph *model = build->model;
+    model->preprocessing = (preprocessing){.known = true,
+                                           .height = SIDE,
+                                           .width = SIDE,
+                                           .channels = CHANNELS,
+                                           .resize = RESIZE_CROP,
+                                           .deviation = {UINT8_MAX, UINT8_MAX, UINT8_MAX}};
+    int scores = add_head(build, add_stages(build, add_stem(build)));
+    if (scores == NO_TENSOR) {
+        if (build->error->status == CNN_ERROR_INVALID)
+            error_append(build->error, "; " ONLY_RESNETS);
+        return false;
+    }
+    /* Leaving out, say, a squeeze-and-excite layer would give wrong answers without a word. */
+    for (int i = 0; i < build->stored_count; i++)
+        if (build->stored[i])
+            return FAIL(build->error, CNN_ERROR_UNSUPPORTED,
+                        "'%s' has no place in a ResNet; " ONLY_RESNETS, build->stored[i]->name);
+    return graph_mark_output(model, scores, build->error) && graph_validate(model, build->error);
+}
+
+graph *resnet_read(bytes file, cnn_error *error)
+{
+    region memory = {0};
+    const stored_tensor *first;
+    builder build = {.model = graph_new(error), .error = error};
+    if (build.model && !(safetensors_read(file, &memory, &first, error) &&
+                         index_weights(&build, first, &memory) && build_graph(&build))) {
+        graph_free(build.model);
+        build.model = NULL;
+    }
+    name_map_free(&build.places);
+    region_free(&memory);
+    return build.model;
+}
