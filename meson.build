@@ -100,7 +100,7 @@ subdir('src/cli')
 # Here and not in src/cli, so that the program is build/cnn.
 program = executable('cnn', cli_sources,
   override_options: cold_options,
-  dependencies: engine_dependency,
+  dependencies: [engine_dependency, mpi],
   install: true,
 )
 

@@ -12,7 +12,7 @@ typedef struct batch_job {
     const dataset *data;
     const batch_request *request;
     augmentation amounts;
-    uint64_t order_key;
+
     float *inputs;
     int32_t *labels;
 } batch_job;
@@ -37,15 +37,21 @@ uint32_t shuffled_index(uint32_t position, uint32_t count, uint64_t key)
     return position;
 }
 
+uint32_t batch_sample(const dataset *data, const batch_request *request, uint32_t which)
+{
+    uint32_t count = data->counts[request->part];
+    uint32_t index = (uint32_t)(((uint64_t)request->first + which) % count);
+    rng stream = rng_keyed(request->seed, RANDOM_SHUFFLE, request->epoch, 0);
+    return request->shuffle ? shuffled_index(index, count, rng_next(&stream)) : index;
+}
+
 static void fill_sample(void *context, size_t task, int thread)
 {
     (void)thread;
     const batch_job *job = context;
     const batch_request *request = job->request;
     uint64_t position = (uint64_t)request->first + task;
-    uint32_t count = job->data->counts[request->part], index = (uint32_t)(position % count);
-    if (request->shuffle)
-        index = shuffled_index(index, count, job->order_key);
+    uint32_t index = batch_sample(job->data, request, (uint32_t)task);
     if (job->labels)
         job->labels[task] = dataset_label(job->data, request->part, index);
 
@@ -64,8 +70,7 @@ static void fill_sample(void *context, size_t task, int thread)
 void dataset_fill(const dataset *data, const batch_request *request, pool *workers, float *inputs,
                   int32_t *labels)
 {
-    rng stream = rng_keyed(request->seed, RANDOM_SHUFFLE, request->epoch, 0);
-    batch_job job = {data, request, .order_key = rng_next(&stream)};
+    batch_job job = {data, request};
     job.inputs = inputs;
     job.labels = labels;
     if (request->augment) {

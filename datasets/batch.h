@@ -21,6 +21,9 @@ typedef struct batch_request {
 void dataset_fill(const dataset *data, const batch_request *request, pool *workers, float *inputs,
                   int32_t *labels);
 
+/* The index in its part of the batch's sample number `which`. */
+uint32_t batch_sample(const dataset *data, const batch_request *request, uint32_t which);
+
 /* Where `position` goes in a random order of `count` items that `key` picks. */
 uint32_t shuffled_index(uint32_t position, uint32_t count, uint64_t key);
 

@@ -165,9 +165,9 @@ static bool sit(invocation *call, exam *test, cnn_error *error)
     test->scores =
         region_new(&call->memory, batch * (size_t)subject->class_count, sizeof(float), error);
     scorer model = {(uint32_t)batch, test->inputs, run_classifier, test};
+    workplace site = {test->data, &call->compute, test->workers, .watcher = &call->watcher};
     if (!test->state || !test->inputs || !test->scores ||
-        !evaluate(&model, test->data, test->part, test->workers, &call->watcher, &test->result,
-                  error))
+        !evaluate(&model, &site, test->part, &test->result, error))
         return false;
     if (isnan(test->result.total.loss))
         return FAIL(error, CNN_ERROR_INVALID, "the model's scores are NaN, so it cannot be scored");

@@ -23,7 +23,11 @@ cli_sources = files(
   'model_flags.c',
   'nets.c',
   'predict.c',
+  'ranks.c',
   'run.c',
   'terminal.c',
   'train.c',
 )
+
+mpi = dependency('mpi', language: 'c', required: get_option('mpi'))
+cli_sources += files(mpi.found() ? 'ranks_mpi.c' : 'ranks_alone.c')

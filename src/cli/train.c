@@ -8,7 +8,9 @@
 #include "base/units.h"
 #include "cli/command.h"
 #include "cli/json.h"
+#include "cli/model_flags.h"
 #include "cli/nets.h"
+#include "cli/ranks.h"
 #include "cli/terminal.h"
 #include "formats/sniff.h"
 #include "graph/net.h"
@@ -18,6 +20,7 @@
 typedef struct options {
     train_job job;
     shape size;
+    model_flags source; /* only its pixel range */
     bool no_report;
 } options;
 
@@ -46,6 +49,17 @@ static const flag FLAGS[] = {
     {"--resume", NULL, FLAG_SWITCH, JOB(resume), "carry on from the checkpoint beside --out"},
     {"--recipe", RECIPE_WORDS, FLAG_CHOICE, SETTING(recipe),
      "where the defaults come from; tutorial is Adam at a constant 1e-4 and batch 30"},
+
+    {NULL, NULL, FLAG_HEADING, 0, "Fine-tuning"},
+    {"--from", "NAME|MODEL", FLAG_TEXT, JOB(from),
+     "start from resnet18 or resnet50, which are downloaded once, or from a float model of yours"},
+    {"--freeze", FREEZE_WORDS, FLAG_CHOICE, SETTING(freeze),
+     "which of its layers stay as they are; early is all but the last stage, and auto trains that "
+     "too if it helps (default auto)"},
+    {"--mean", "X[,G,B]", FLAG_TEXT, offsetof(options, source.mean),
+     "that model takes (pixel - mean) / std (default: as it states, or the usual range that works "
+     "best)"},
+    {"--std", "X[,G,B]", FLAG_TEXT, offsetof(options, source.deviation), "see --mean"},
 
     {NULL, NULL, FLAG_HEADING, 0, "Optimisation"},
     {"--optimizer", METHOD_WORDS, FLAG_CHOICE, SETTING(method), "the update rule (default adamw)"},
@@ -190,7 +204,23 @@ static void print_done(const char *model, const char *report, const train_outcom
     buffer_free(&word);
 }
 
-static bool complete_job(const invocation *call, train_job *job, cnn_error *error)
+static bool read_range(invocation *call, train_job *job, cnn_error *error)
+{
+    const options *chosen = call->options;
+    classifier_options given;
+    if (!model_flags_read(call, &chosen->source, &given, error))
+        return false;
+    if (!given.has_mean && !given.has_deviation)
+        return true;
+    pixel_range range = {.deviation = {UINT8_MAX, UINT8_MAX, UINT8_MAX}};
+    memcpy(range.mean, given.mean, sizeof range.mean);
+    if (given.has_deviation)
+        memcpy(range.deviation, given.deviation, sizeof range.deviation);
+    job->range = region_copy(&call->memory, &range, sizeof range, error);
+    return job->range != NULL;
+}
+
+static bool complete_job(invocation *call, train_job *job, cnn_error *error)
 {
     const options *chosen = call->options;
     *job = chosen->job;
@@ -210,27 +240,72 @@ static bool complete_job(const invocation *call, train_job *job, cnn_error *erro
     job->compute = call->compute;
     job->watcher = &call->watcher;
     job->epoch_done = call->json ? print_epoch_json : print_epoch;
-    return true;
+    return read_range(call, job, error);
 }
 
-static exit_status run(invocation *call, cnn_error *error)
+static bool follow_silently(void *user, const char *task, uint64_t done, uint64_t total,
+                            const char *unit)
+{
+    (void)user, (void)task, (void)done, (void)total, (void)unit;
+    return !interrupted();
+}
+
+static void take_place(const invocation *call, const cluster *peers, train_job *job)
+{
+    static const observer silent = {.progress = follow_silently};
+    job->peers = peers;
+    if (!peers)
+        return;
+    /* Ranks that are not bound to cores of their own would each take all of the machine's. */
+    if (!flag_given(call, "--threads"))
+        job->compute.threads = MAX(MIN(job->compute.threads, ranks_fair_cores(peers)), 1);
+    print_note("%d ranks; this one has %d thread%s", peers->size, job->compute.threads,
+               job->compute.threads == 1 ? "" : "s");
+    if (!cluster_leads(peers)) {
+        job->watcher = &silent;
+        job->epoch_done = NULL;
+    }
+}
+
+static exit_status train_and_print(invocation *call, const cluster *peers, cnn_error *error)
 {
     double start = machine_seconds();
     train_job job;
-    if (!complete_job(call, &job, error))
+    if (!cluster_agree(peers, complete_job(call, &job, error), error))
         return STATUS_USAGE;
     const char *report = path_with_extension(&call->memory, job.out, REPORT_EXTENSION, error);
-    if (!report)
+    if (!cluster_agree(peers, report != NULL, error))
         return STATUS_FAILED;
+    take_place(call, peers, &job);
     catch_interrupts();
     train_outcome outcome;
     graph *model = train(&job, &outcome, error);
     if (!model)
         return STATUS_FAILED;
     graph_free(model);
+    if (!cluster_leads(peers))
+        return STATUS_OK;
     (call->json ? print_done_json : print_done)(job.out, outcome.has_report ? report : NULL,
                                                 &outcome, machine_seconds() - start);
+    if (outcome.from_would_help)
+        print_note("hint: with this few photos, a net that has seen others first usually does far "
+                   "better; try adding --from resnet18");
     return STATUS_OK;
+}
+
+static exit_status run(invocation *call, cnn_error *error)
+{
+    cluster ranks;
+    if (!ranks_join(&ranks, error))
+        return STATUS_FAILED;
+    const cluster *peers = ranks.size > 1 ? &ranks : NULL;
+    if (!cluster_leads(peers))
+        terminal_set_quiet(true);
+    exit_status status = train_and_print(call, peers, error);
+    ranks_leave(&ranks);
+    /* The leader has the same error. Were another rank to fail first, the launcher would end the
+     * leader before it could speak. */
+    return cluster_leads(peers) ? status : STATUS_OK;
 }
 
 const command train_command = {
@@ -243,9 +318,13 @@ const command train_command = {
         "are chosen to suit the data unless you give them.\n"
         "A folder may hold a folder for each class, with or without train/ and test/ above them, "
         "or files named like cat.0.jpg. Without a test part, a fifth of the images become one. "
-        "The same seed, threads and back end give the same model, bit for bit.",
+        "The same seed, threads and back end give the same model, bit for bit.\n"
+        "With --from, the first epoch fits a new last layer to the model's features. A build with "
+        "MPI trains on several machines when mpirun starts it.",
     .examples = "cnn train --dataset mnist\n"
                 "cnn train --dataset ~/pets --out pets.cnn\n"
+                "# start from a net that knows ImageNet\n"
+                "cnn train --dataset ~/pets --from resnet18\n"
                 "# carry on after an interruption\n"
                 "cnn train --dataset ~/pets --out pets.cnn --resume\n"
                 "# as TensorFlow's tutorials do it\n"

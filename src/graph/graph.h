@@ -19,6 +19,9 @@ typedef struct property {
     const char *key, *value;
 } property;
 
+/* The property that names a well-known net. */
+#define PROPERTY_NET "net"
+
 /* A tensor is a constant if it has data, else an input or the output of one node. Inputs and
  * constants always state their type and shape. For other tensors the runtime works both out
  * afresh, and only their quantisation counts, with their type if they are quantised. */

@@ -31,20 +31,21 @@ static uint64_t bytes_beside_learner(const graph *model, const train_settings *s
         }
     }
     uint32_t batch = evaluation_batch(model->preprocessing.height, model->preprocessing.width);
-    unsigned copies = (settings->average > 0) + (settings->patience > 0);
+    unsigned copies =
+        (settings->average > 0) + (settings->patience > 0 || settings->freeze == FREEZE_AUTO);
     return PROGRAM_BYTES + copies * weights + packed +
            largest_activation * sizeof(float) * batch * LIVE_ACTIVATIONS;
 }
 
 /* The largest power of two below `batch` that needs no more than `room`, or 0. */
 static uint32_t batch_that_fits(const graph *model, const train_settings *settings, uint32_t batch,
-                                const compute *machine, uint64_t room)
+                                const workplace *site, uint64_t room)
 {
     uint32_t best = 0;
     uint64_t size = 0;
     cnn_error ignored;
     for (uint32_t trial = 1; trial < batch; trial *= 2) {
-        if (!trainer_memory(model, settings, trial, machine, &size, &ignored) || size > room)
+        if (!trainer_memory(model, settings, trial, site, &size, &ignored) || size > room)
             break;
         best = trial;
     }
@@ -52,16 +53,16 @@ static uint32_t batch_that_fits(const graph *model, const train_settings *settin
 }
 
 bool budget_check(const graph *model, const train_settings *settings, uint32_t batch,
-                  const compute *machine, uint64_t available, uint64_t *needed, cnn_error *error)
+                  const workplace *site, uint64_t available, uint64_t *needed, cnn_error *error)
 {
     uint64_t beside = bytes_beside_learner(model, settings), learning = 0;
-    bool planned = trainer_memory(model, settings, batch, machine, &learning, error);
+    bool planned = trainer_memory(model, settings, batch, site, &learning, error);
     *needed = learning + beside;
     if (planned && *needed <= available)
         return true;
 
     uint32_t smaller =
-        batch_that_fits(model, settings, batch, machine, available - MIN(beside, available));
+        batch_that_fits(model, settings, batch, site, available - MIN(beside, available));
     /* A batch can also be too large to plan at all. */
     if (!planned && !smaller)
         return false;

@@ -50,6 +50,27 @@ bool record_is_finished(const run_record *record, int done)
     return done >= record->settings.epochs || record_out_of_patience(record, done);
 }
 
+uint64_t net_hash(const net *design)
+{
+    uint64_t hash = 0;
+    for (int i = 0; i < design->layer_count; i++) {
+        const net_layer *layer = &design->layers[i];
+        int32_t fields[] = {(int32_t)layer->kind, layer->units, layer->batch_norm, layer->linear,
+                            (int32_t)load_u32(&layer->rate)};
+        hash = hash_bytes(hash, fields, sizeof fields);
+        hash = hash_bytes(hash, &layer->window, sizeof layer->window);
+    }
+    return hash;
+}
+
+uint64_t record_compute_hash(const workplace *site)
+{
+    const compute *machine = site->machine;
+    uint64_t other_ranks = (uint64_t)cluster_size(site->peers) - 1;
+    uint64_t numbers = (uint64_t)machine->threads << 32 | other_ranks << 8 | machine->convolution;
+    return hash_bytes(numbers, machine->backend, strlen(machine->backend));
+}
+
 bool record_add_epoch(run_record *record, const epoch_result *result, cnn_error *error)
 {
     if (!memory_reserve(&record->history, &record->history_room, record->epoch_count + 1,
@@ -121,6 +142,9 @@ static bool read_run(const graph *model, run_record *record, run_position *posit
                     "the checkpoint has version %u, and this release reads up to %d", version,
                     CHECKPOINT_VERSION);
     settings_read(&in, &record->settings);
+    /* A checkpoint of a run from scratch may lack it. */
+    if (record->settings.freeze == UNSET)
+        record->settings.freeze = FREEZE_NONE;
     record->net_hash = cursor_u64(&in);
     record->data_hash = cursor_u64(&in);
     record->compute_hash = cursor_u64(&in);
@@ -157,15 +181,31 @@ bool checkpoint_write(const char *path, const graph *model, const run_record *re
     return ok;
 }
 
+graph *checkpoint_parse(mapped_file *file, run_record *record, run_position *position,
+                        cnn_error *error)
+{
+    graph *model = cnn_file_parse(file->contents, error);
+    if (model)
+        model->file = *file;
+    else
+        file_unmap(file);
+    *file = (mapped_file){0};
+    if (!model || read_run(model, record, position, error))
+        return model;
+    graph_free(model);
+    return NULL;
+}
+
 graph *checkpoint_read(const char *path, run_record *record, run_position *position,
                        cnn_error *error)
 {
-    graph *model = cnn_file_read(path, error);
-    if (!model || read_run(model, record, position, error))
-        return model;
-    error_prefix(error, "%s", path);
-    graph_free(model);
-    return NULL;
+    mapped_file file;
+    if (!file_map(path, &file, error))
+        return NULL;
+    graph *model = checkpoint_parse(&file, record, position, error);
+    if (!model)
+        error_prefix(error, "%s", path);
+    return model;
 }
 
 bool checkpoint_restore(const graph *model, const run_record *record, trainer *coach, float *best,

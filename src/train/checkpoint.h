@@ -3,6 +3,7 @@
 #ifndef TRAIN_CHECKPOINT_H
 #define TRAIN_CHECKPOINT_H
 
+#include "graph/net.h"
 #include "train/train.h"
 #include "train/trainer.h"
 
@@ -13,13 +14,17 @@ typedef struct run_record {
     uint64_t compute_hash; /* of all that decides the order of sums */
     epoch_result *history; /* on the heap */
     size_t epoch_count, history_room;
-    int best_epoch; /* by the validation loss, when stopping early; otherwise 0 */
+    int best_epoch; /*  if an earlier epoch may be kept; otherwise 0 */
 } run_record;
 
 /* Whether --patience has run out after `done` epochs, and whether the run is over for any reason.
  */
 bool record_out_of_patience(const run_record *record, int done);
 bool record_is_finished(const run_record *record, int done);
+
+/* What goes into the record's hashes of these. */
+uint64_t net_hash(const net *design);
+uint64_t record_compute_hash(const workplace *site);
 
 bool record_add_epoch(run_record *record, const epoch_result *result, cnn_error *error);
 
@@ -31,6 +36,10 @@ bool checkpoint_write(const char *path, const graph *model, const run_record *re
  * failure. Messages name the path. */
 graph *checkpoint_read(const char *path, run_record *record, run_position *position,
                        cnn_error *error);
+
+/* The same for a file in memory, which this takes over. Messages do not name it. */
+graph *checkpoint_parse(mapped_file *file, run_record *record, run_position *position,
+                        cnn_error *error);
 
 /* Gives the trainer of that model its moments and average, and fills `best` unless it is NULL. */
 bool checkpoint_restore(const graph *model, const run_record *record, trainer *coach, float *best,

@@ -12,6 +12,8 @@
 enum {
     BATCH_PIXELS = 1 << 16,
     LARGEST_BATCH = 50,
+    STORED_BATCH = 16,
+    GATHERED_AT_ONCE = 1024,
 };
 
 uint32_t evaluation_batch(int height, int width)
@@ -19,27 +21,57 @@ uint32_t evaluation_batch(int height, int width)
     return (uint32_t)MAX(MIN(BATCH_PIXELS / height / width, LARGEST_BATCH), 1);
 }
 
-bool evaluate(const scorer *model, const dataset *data, dataset_part part, pool *workers,
-              const observer *watcher, evaluation *result, cnn_error *error)
+static bool judge_share(const scorer *model, const workplace *site, dataset_part part, span share,
+                        verdict *verdicts, cnn_error *error)
 {
-    uint32_t total = data->counts[part];
+    const dataset *data = site->data;
     size_t classes = (size_t)data->label_count;
-    evaluation_free(result);
-    result->verdicts = memory_new(total, sizeof *result->verdicts, error);
-    if (!result->verdicts)
-        return false;
-    for (uint32_t first = 0; first < total; first += model->batch) {
-        batch_request request = {part, first, MIN(model->batch, total - first)};
-        dataset_fill(data, &request, workers, model->inputs, NULL);
+    for (uint32_t first = (uint32_t)share.begin; first < share.end; first += model->batch) {
+        batch_request request = {part, first, MIN(model->batch, (uint32_t)share.end - first)};
+        if (model->stored)
+            features_fill(model->stored, data, &request, model->inputs, NULL);
+        else
+            dataset_fill(data, &request, site->workers, model->inputs, NULL);
         const float *logits = model->run(model->user, request.count);
-        for (uint32_t i = first; i < first + request.count; i++, logits += classes) {
-            int32_t truth = dataset_label(data, part, i);
-            result->verdicts[i] = judge_logits(logits, classes, truth);
-            tally_add(&result->total, result->verdicts[i], truth);
-        }
-        if (!observer_progress(watcher, "evaluating", result->total.count, total, "images", error))
+        for (uint32_t i = first; i < first + request.count; i++, logits += classes)
+            verdicts[i] = judge_logits(logits, classes, dataset_label(data, part, i));
+        if (!observer_progress(site->watcher, "evaluating", first + request.count - share.begin,
+                               share.end - share.begin, "images", error))
             return false;
     }
+    return true;
+}
+
+/* Each rank has zeros for the others' samples. A float holds any class number exactly. */
+static void gather_verdicts(const cluster *peers, verdict *verdicts, size_t count)
+{
+    float packed[GATHERED_AT_ONCE][3];
+    for (size_t now; peers && count > 0; verdicts += now, count -= now) {
+        now = MIN(count, GATHERED_AT_ONCE);
+        for (size_t i = 0; i < now; i++) {
+            packed[i][0] = (float)verdicts[i].label;
+            packed[i][1] = verdicts[i].probability;
+            packed[i][2] = (float)verdicts[i].loss;
+        }
+        cluster_sum(peers, (float *)packed, now * COUNT_OF(packed[0]));
+        for (size_t i = 0; i < now; i++)
+            verdicts[i] = (verdict){(int32_t)packed[i][0], packed[i][1], packed[i][2]};
+    }
+}
+
+bool evaluate(const scorer *model, const workplace *site, dataset_part part, evaluation *result,
+              cnn_error *error)
+{
+    uint32_t total = site->data->counts[part];
+    evaluation_free(result);
+    result->verdicts = memory_new(total, sizeof *result->verdicts, error);
+    bool ok = result->verdicts && judge_share(model, site, part, cluster_share(site->peers, total),
+                                              result->verdicts, error);
+    if (!cluster_agree(site->peers, ok, error) || !ok)
+        return false;
+    gather_verdicts(site->peers, result->verdicts, total);
+    for (uint32_t i = 0; i < total; i++)
+        tally_add(&result->total, result->verdicts[i], dataset_label(site->data, part, i));
     return true;
 }
 
@@ -51,33 +83,40 @@ static const float *run_context(void *state, uint32_t count)
     return context_fetch(state, 0);
 }
 
-static plan *plan_logits(const graph *model, uint32_t batch, const compute *machine,
-                         cnn_error *error)
+static plan *plan_logits(const graph *model, const feature_set *stored, uint32_t batch,
+                         const compute *machine, cnn_error *error)
 {
     int logits = find_logits(model, error);
     if (logits == NO_TENSOR)
         return NULL;
     const preprocessing *steps = &model->preprocessing;
-    feed input = {model->inputs[0], SHAPE(batch, steps->height, steps->width, steps->channels)};
+    feed input = {model->inputs[0], SHAPE(1, steps->height, steps->width, steps->channels)};
+    if (stored)
+        input = (feed){stored->place.tensor, stored->place.form};
+    input.shape.dims[0] = batch;
     return plan_new(model, &(plan_request){&input, &logits, 1, 1, *machine}, error);
 }
 
-bool evaluate_graph(const graph *model, const compute *machine, const dataset *data,
-                    dataset_part part, pool *workers, const observer *watcher, evaluation *result,
-                    cnn_error *error)
+bool evaluate_graph(const graph *model, const feature_set *stored, const workplace *site,
+                    dataset_part part, evaluation *result, cnn_error *error)
 {
-    if (data->counts[part] == 0) {
+    uint32_t count = site->data->counts[part];
+    if (count == 0) {
         evaluation_free(result);
         return true;
     }
-    uint32_t batch = evaluation_batch(model->preprocessing.height, model->preprocessing.width);
-    batch = MIN(batch, data->counts[part]);
+    const preprocessing *steps = &model->preprocessing;
+    uint32_t batch =
+        MIN(stored ? STORED_BATCH : evaluation_batch(steps->height, steps->width), count);
+    /* A net with frozen layers has been folded already, and its tensors must keep their numbers. */
     graph *folded = graph_copy(model, false, error);
-    plan *program =
-        folded && pass_optimise(folded, error) ? plan_logits(folded, batch, machine, error) : NULL;
-    context *state = program ? context_new(program, workers, error) : NULL;
-    bool ok = state && evaluate(&(scorer){batch, context_feed(state, 0), run_context, state}, data,
-                                part, workers, watcher, result, error);
+    plan *program = folded && (stored || pass_optimise(folded, error))
+                        ? plan_logits(folded, stored, batch, site->machine, error)
+                        : NULL;
+    context *state = program ? context_new(program, site->workers, error) : NULL;
+    bool ok = cluster_agree(site->peers, state != NULL, error) && state &&
+              evaluate(&(scorer){batch, context_feed(state, 0), run_context, state, stored}, site,
+                       part, result, error);
     context_free(state);
     plan_free(program);
     graph_free(folded);

@@ -2,10 +2,8 @@
 #ifndef TRAIN_EVALUATE_H
 #define TRAIN_EVALUATE_H
 
-#include "datasets/dataset.h"
-#include "graph/graph.h"
-#include "ops/compute.h"
 #include "train/loss.h"
+#include "train/transfer/features.h"
 
 /* Start from {0}. */
 typedef struct evaluation {
@@ -19,19 +17,20 @@ typedef struct scorer {
     float *inputs; /* where `run` expects the pictures */
     const float *(*run)(void *user, uint32_t count);
     void *user;
+    const feature_set *stored; /* what it takes in place of the pictures, or NULL */
 } scorer;
 
 /* How many pictures of this size to run at once: enough for speed, and few for memory. */
 uint32_t evaluation_batch(int height, int width);
 
-/* The data is loaded, and its labels are the model's. Replaces what `result` held. */
-bool evaluate(const scorer *model, const dataset *data, dataset_part part, pool *workers,
-              const observer *watcher, evaluation *result, cnn_error *error);
+/* The data is loaded, and its labels are the model's. Replaces what `result` held. Ranks share the
+ * work, and all get the whole result. */
+bool evaluate(const scorer *model, const workplace *site, dataset_part part, evaluation *result,
+              cnn_error *error);
 
-/* The same for a net that is being trained, as it would be exported now. */
-bool evaluate_graph(const graph *model, const compute *machine, const dataset *data,
-                    dataset_part part, pool *workers, const observer *watcher, evaluation *result,
-                    cnn_error *error);
+/* The same for a net that is being trained, as it would be exported now. `stored` may be NULL. */
+bool evaluate_graph(const graph *model, const feature_set *stored, const workplace *site,
+                    dataset_part part, evaluation *result, cnn_error *error);
 
 void evaluation_free(evaluation *result);
 

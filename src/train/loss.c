@@ -32,10 +32,17 @@ void tally_add(tally *sum, verdict sample, int32_t truth)
     sum->count++;
 }
 
-void cross_entropy(const float *logits, const int32_t *labels, size_t batch, size_t classes,
-                   float smoothing, float *gradient, tally *sum)
+score score_of(const tally *sum)
 {
-    float spread = smoothing / (float)classes, weight = 1 / (float)batch;
+    if (sum->count == 0)
+        return (score){NAN, NAN};
+    return (score){sum->loss / (double)sum->count, (double)sum->correct / (double)sum->count};
+}
+
+void cross_entropy(const float *logits, const int32_t *labels, size_t batch, size_t classes,
+                   float smoothing, float weight, float *gradient, tally *sum)
+{
+    float spread = smoothing / (float)classes;
     for (size_t row = 0; row < batch; row++, logits += classes, gradient += classes) {
         verdict sample = judge_logits(logits, classes, labels[row]);
         tally_add(sum, sample, labels[row]);

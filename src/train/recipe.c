@@ -19,6 +19,15 @@ enum {
 #define WORK_SHARE_OF_DIGITS 0.75 /* they are learnt sooner than other pictures */
 #define VALIDATION_SHARE 0.1
 
+/* Fine-tuning. */
+#define APPROVAL_SHARE 0.15
+enum {
+    FEWEST_FOR_APPROVAL = 100, /* training images */
+    FEWEST_JUDGES = 20,        /* validation images */
+    MOST_JUDGES = 1000,
+    FULL_RATE_STEPS = 100,
+};
+
 /* Nets that train alike. */
 typedef enum family {
     FAMILY_LINEAR,     /* no convolution */
@@ -40,6 +49,10 @@ static const struct family_defaults {
     [FAMILY_NORM_SMALL] = {16 * TERA, 20, 150, 32, 1e-2, 0.1, 0.1, 0.15},
     [FAMILY_NORM] = {76 * TERA, 20, 300, 32, 3e-3, 0.3, 0.1, 0.15},
 };
+
+/* Their epochs follow the first, and their rates are shares of the usual weight. */
+static const struct family_defaults TUNING_LAST_STAGE = {7 * TERA, 1, 8, 32, 2e-2, 0, 0.1, 0.2};
+static const struct family_defaults TUNING_ALL_LAYERS = {40 * TERA, 1, 8, 16, 3e-3, 0, 0.1, 0.2};
 
 static bool has_small_pictures(const dataset *data)
 {
@@ -76,6 +89,7 @@ int recipe_fill_input(train_settings *settings, const dataset *data, const net *
     choose(&settings->width, as_stored ? data->width : width);
     choose(&settings->resize, RESIZE_STRETCH);
     choose(&settings->digits, data->digits);
+    choose(&settings->freeze, FREEZE_NONE);
     choose(&settings->limit, 0);
     choose(&settings->patience, 0);
     choose_real(&settings->validation, settings->patience ? VALIDATION_SHARE : 0);
@@ -217,4 +231,61 @@ void recipe_fill(train_settings *settings, const dataset *data, const net *desig
     fill_augmentation(settings, data, kind);
     bool plain = kind == FAMILY_DEEP || (kind < FAMILY_DEEP && data->channels == 3);
     choose(&settings->standardise, plain ? STANDARDISE_DATASET : STANDARDISE_NONE);
+}
+
+void recipe_fill_transfer_input(train_settings *settings, const dataset *data,
+                                const preprocessing *source)
+{
+    choose(&settings->height, source->height);
+    choose(&settings->width, source->width);
+    choose(&settings->resize, (int)source->resize);
+    choose(&settings->digits, source->digit || (data->digits && source->channels == 1));
+    choose(&settings->standardise, STANDARDISE_NONE);
+    choose(&settings->freeze, FREEZE_AUTO);
+    choose(&settings->limit, 0);
+    choose(&settings->patience, 0);
+    double count = data->counts[PART_TRAIN];
+    if (settings->limit > 0)
+        count = MIN(count, settings->limit);
+    if (settings->freeze == FREEZE_ALL ||
+        (settings->freeze == FREEZE_AUTO && count < FEWEST_FOR_APPROVAL))
+        choose(&settings->epochs, 1);
+    double judges = MIN(MAX(APPROVAL_SHARE * count, MIN(FEWEST_JUDGES, count / 4)), MOST_JUDGES);
+    if (settings->freeze == FREEZE_AUTO && settings->epochs != 1)
+        choose_real(&settings->validation, judges / count);
+    choose_real(&settings->validation, settings->patience ? VALIDATION_SHARE : 0);
+}
+
+/* Adam moves every weight by about its rate, so that is a share of the weights' size. A short run
+ * has no time to recover from its first steps. */
+static double transfer_rate(const train_settings *settings, uint32_t count, double share,
+                            double weight)
+{
+    double steps = (settings->epochs - 1) * (double)divide_up(count, (size_t)settings->batch);
+    double rate = share * weight * MIN(MAX(steps, 1) / FULL_RATE_STEPS, 1);
+    /* To two digits, as a person would choose it. */
+    double unit = pow(10, floor(log10(rate)) - 1);
+    return round(rate / unit) * unit;
+}
+
+void recipe_fill_transfer(train_settings *settings, const dataset *data, double flops,
+                          double weight)
+{
+    bool whole = settings->freeze == FREEZE_NONE;
+    struct family_defaults usual = whole ? TUNING_ALL_LAYERS : TUNING_LAST_STAGE;
+    uint32_t count = data->counts[PART_TRAIN];
+    double affordable = round(usual.work / (PASSES_A_STEP * flops * count));
+    choose(&settings->recipe, RECIPE_DEFAULT);
+    if (settings->recipe == RECIPE_TUTORIAL)
+        fill_tutorial(settings);
+    choose(&settings->epochs,
+           settings->freeze == FREEZE_ALL
+               ? 1
+               : 1 + (int)MAX(MIN(affordable, usual.most_epochs), usual.fewest_epochs));
+    choose(&settings->batch, count < FEW_IMAGES ? MIN(usual.batch, 16) : usual.batch);
+    usual.rate = transfer_rate(settings, count, usual.rate, weight);
+    fill_optimiser(settings, &usual);
+    /* Features can be stored only if the pictures stay the same. */
+    choose(&settings->augment, whole ? AUGMENT_AUTO : AUGMENT_NONE);
+    fill_augmentation(settings, data, FAMILY_NORM);
 }

@@ -20,6 +20,8 @@ enum {
 struct rehearsal {
     region memory;
     dataset *data;
+    compute machine;
+    workplace site;
     graph *model;
     train_settings settings;
     trainer coach;
@@ -67,10 +69,12 @@ static bool prepare(rehearsal *trial, const net *design, const compute *machine,
 
     sizes.standardise = (standardisation)settings->standardise;
     trial->model = net_build(design, &sizes, error);
+    trial->machine = *machine;
+    trial->site = (workplace){trial->data, &trial->machine, workers};
+    trial->coach = (trainer){settings, &trial->site};
     return trial->model &&
            dataset_load(trial->data, &trial->model->preprocessing, workers, error) &&
-           trainer_start(&trial->coach, trial->model, trial->data, settings, machine, workers, true,
-                         error);
+           trainer_start(&trial->coach, trial->model, true, error);
 }
 
 rehearsal *rehearsal_new(const char *net_name, int batch, const compute *machine, pool *workers,

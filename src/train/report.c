@@ -68,7 +68,11 @@ static void write_head(buffer *out, const report *contents)
     buffer_printf(out, "<style>\n%s</style></head><body>\n", STYLE);
     tagged(out, "<h1>", name, "</h1>\n");
     const char *net_name = graph_property(contents->model, PROPERTY_NET);
-    tagged(out, "<p>", net_name ? net_name : "A net of your own", " on ");
+    const char *origin = graph_property(contents->model, PROPERTY_FROM);
+    if (origin)
+        tagged(out, "<p>", origin, ", fine-tuned on ");
+    else
+        tagged(out, "<p>", net_name ? net_name : "A net of your own", " on ");
     tagged(out, "", path_name(contents->data->location), "");
     const preprocessing *steps = &contents->model->preprocessing;
     buffer_printf(out, ", at %d&times;%d in %s", steps->height, steps->width,

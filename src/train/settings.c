@@ -89,6 +89,28 @@ void settings_fill(train_settings *settings, const train_settings *fallback)
     }
 }
 
+bool settings_augment(const train_settings *settings)
+{
+    return settings->shift > 0 || settings->flip > 0 || settings->zoom > 0 || settings->scale > 0 ||
+           settings->aspect > 0 || settings->rotation > 0 || settings->brightness > 0 ||
+           settings->contrast > 0 || settings->saturation > 0 || settings->cutout > 0;
+}
+
+bool settings_match(const train_settings *settings, const train_settings *leader, cnn_error *error)
+{
+    if (settings->seed != leader->seed)
+        return FAIL(error, CNN_ERROR_ARGUMENT, "--seed is %llu here and %llu on rank 0",
+                    (unsigned long long)settings->seed, (unsigned long long)leader->seed);
+    for (const setting *row = TABLE; row < TABLE + COUNT_OF(TABLE); row++) {
+        double own = get(settings, row), theirs = get(leader, row);
+        if (own != theirs)
+            return FAIL(error, CNN_ERROR_ARGUMENT, "%s is %s here and %s on rank 0", row->flag,
+                        own == UNSET ? "not given" : show(row, own).value,
+                        theirs == UNSET ? "not given" : show(row, theirs).value);
+    }
+    return true;
+}
+
 #define CANNOT_CHANGE "and cannot change during a run; to start afresh, leave out --resume"
 
 bool settings_compare(const train_settings *settings, const train_settings *before,

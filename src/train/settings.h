@@ -35,6 +35,14 @@ enum {
     AUGMENT_TUTORIAL
 };
 
+#define FREEZE_WORDS "none|early|all|auto"
+typedef enum freeze_kind {
+    FREEZE_NONE,
+    FREEZE_EARLY, /* all but the last stage */
+    FREEZE_ALL,   /* all but the last layer */
+    FREEZE_AUTO,  /* as FREEZE_EARLY if that does better on the validation part, else FREEZE_ALL */
+} freeze_kind;
+
 #define INITIALISER_WORDS "he|tutorial"
 #define STANDARDISATION_WORDS "none|image|dataset"
 #define RESIZE_WORDS "stretch|crop|pad"
@@ -76,7 +84,8 @@ enum {
     X(double, contrast, "--contrast", NULL, 0, 1, false)                                           \
     X(double, saturation, "--saturation", NULL, 0, 1, false)                                       \
     X(double, cutout, "--cutout", NULL, 0, 1, false)                                               \
-    X(double, settle, "--settle", NULL, 0, 1, false)
+    X(double, settle, "--settle", NULL, 0, 1, false)                                               \
+    X(int, freeze, "--freeze", FREEZE_WORDS, 0, FREEZE_AUTO, true)
 
 #define SETTING_FIELD(type, field, ...) type field;
 #define SETTING_UNSET(type, field, ...) .field = UNSET,
@@ -98,6 +107,12 @@ bool settings_check(const train_settings *settings, bool complete, cnn_error *er
 
 /* Gives each setting that is UNSET the value that it has in `fallback`. */
 void settings_fill(train_settings *settings, const train_settings *fallback);
+
+/* Whether any amount of augmentation is above zero. */
+bool settings_augment(const train_settings *settings);
+
+/* Fails, naming the flag, unless all are as in `leader`. */
+bool settings_match(const train_settings *settings, const train_settings *leader, cnn_error *error);
 
 /* Warns of each setting that is set and differs from `before`, and fails if it is a fixed one. */
 bool settings_compare(const train_settings *settings, const train_settings *before,

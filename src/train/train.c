@@ -7,7 +7,7 @@
 #include "formats/cnn/cnn_file.h"
 #include "formats/export.h"
 #include "train/report.h"
-#include "train/run.h"
+#include "train/transfer/transfer.h"
 
 #include <math.h>
 
@@ -16,6 +16,9 @@
 /* A picture that is only evaluated costs this share of one that is trained on. */
 #define EVALUATION_COST (1.0 / 3)
 
+/* With fewer photos than this, a pretrained net does far better than one from scratch. */
+#define FEW_PHOTOS 20000
+
 /* Measures the speed of the first steps, for the user's eyes only. */
 typedef struct forecast {
     double seconds;
@@ -23,18 +26,11 @@ typedef struct forecast {
     bool warm, announced;
 } forecast;
 
-static score score_of(const tally *sum)
-{
-    if (sum->count == 0)
-        return (score){NAN, NAN};
-    return (score){sum->loss / (double)sum->count, (double)sum->correct / (double)sum->count};
-}
-
 static uint64_t images_left(const run *state)
 {
     const trainer *coach = &state->coach;
     uint32_t count = state->data->counts[PART_TRAIN];
-    int epochs = state->record.settings.epochs - coach->position.epoch;
+    int epochs = state->record.settings.epochs - MAX(coach->position.epoch, coach->first_epoch);
     if (epochs <= 0)
         return 0;
     return round_up(count - MIN(coach->position.sample, count), coach->batch) +
@@ -82,7 +78,8 @@ static bool run_steps(run *state, forecast *guess, epoch_result *result, cnn_err
     double start = machine_seconds(), now = start;
     uint64_t images_before = state->images_done;
     while (!trainer_epoch_is_over(coach)) {
-        if (!keep_going(state, error) || !trainer_step(coach, error))
+        if (!cluster_agree(state->site.peers, keep_going(state, error), error) ||
+            !trainer_step(coach, error))
             return false;
         state->images_done += coach->batch;
         double before = now;
@@ -100,19 +97,30 @@ static bool run_steps(run *state, forecast *guess, epoch_result *result, cnn_err
     return true;
 }
 
-static bool measure(run *state, dataset_part part, evaluation *result, cnn_error *error)
+/* Scores the weights of `epoch`, from the latest features that they leave valid. */
+static bool measure(run *state, int epoch, dataset_part part, evaluation *result, cnn_error *error)
 {
-    observer relay = {.progress = watch_evaluation, .user = state};
-    return evaluate_graph(state->model, &state->job->compute, state->data, part, state->workers,
-                          &relay, result, error);
+    const feature_set *stored = epoch == 1 ? &state->head_inputs : state->coach.stored;
+    workplace site = state->site;
+    site.watcher = &(observer){.progress = watch_evaluation, .user = state};
+    return evaluate_graph(state->model, stored && stored->computed ? stored : NULL, &site, part,
+                          result, error);
+}
+
+static bool is_best_so_far(const run *state, score validation)
+{
+    const run_record *record = &state->record;
+    if (!record->best_epoch)
+        return true;
+    if (is_on_approval(state))
+        return transfer_approves(state, validation);
+    return validation.loss < record->history[record->best_epoch - 1].validation.loss;
 }
 
 static void keep_if_best(run *state, const epoch_result *result)
 {
     run_record *record = &state->record;
-    if (!state->best ||
-        (record->best_epoch &&
-         result->validation.loss >= record->history[record->best_epoch - 1].validation.loss))
+    if (!state->best || !is_best_so_far(state, result->validation))
         return;
     record->best_epoch = result->epoch;
     memcpy(state->best, state->coach.state.weights, state->coach.weight_count * sizeof(float));
@@ -123,7 +131,7 @@ static bool is_due(int every, const epoch_result *result)
     return every > 0 && (result->epoch % every == 0 || result->epoch == result->epochs);
 }
 
-static bool freeze(const run *state, cnn_error *error)
+static bool export_frozen(const run *state, cnn_error *error)
 {
     return !state->frozen_path ||
            model_export(state->model, state->frozen_path,
@@ -135,11 +143,13 @@ static bool assess(run *state, epoch_result *result, cnn_error *error)
 {
     evaluation validation = {0};
     trainer_swap_average(&state->coach);
-    bool ok = measure(state, PART_VALIDATION, &validation, error) &&
-              measure(state, PART_TEST, &state->test, error) &&
+    bool ok = measure(state, result->epoch, PART_VALIDATION, &validation, error) &&
+              measure(state, result->epoch, PART_TEST, &state->test, error) &&
               trainer_check_finite(&state->coach, validation.total.loss + state->test.total.loss,
                                    error) &&
-              (!is_due(state->job->export_every, result) || freeze(state, error));
+              cluster_agree(
+                  state->site.peers,
+                  !is_due(state->job->export_every, result) || export_frozen(state, error), error);
     if (ok) {
         result->validation = score_of(&validation.total);
         result->test = score_of(&state->test.total);
@@ -186,20 +196,26 @@ static bool is_finished(const run *state)
     return record_is_finished(&state->record, state->coach.position.epoch);
 }
 
-static bool run_epoch(run *state, forecast *guess, cnn_error *error)
+static bool learn_epoch(run *state, forecast *guess, epoch_result *result, cnn_error *error)
+{
+    if (state->coach.position.epoch >= state->coach.first_epoch)
+        return run_steps(state, guess, result, error) && assess(state, result, error);
+    return transfer_fit_head(state, result, error) && assess(state, result, error) &&
+           transfer_judge_head(state, result, error);
+}
+
+static bool close_epoch(run *state, const epoch_result *result, cnn_error *error)
 {
     const train_job *job = state->job;
-    epoch_result result;
-    if (!run_steps(state, guess, &result, error) || !assess(state, &result, error) ||
-        !record_add_epoch(&state->record, &result, error))
+    if (!record_add_epoch(&state->record, result, error))
         return false;
     trainer_next_epoch(&state->coach);
     bool save =
-        is_due(job->checkpoint_every, &result) || (job->checkpoint_every > 0 && is_finished(state));
+        is_due(job->checkpoint_every, result) || (job->checkpoint_every > 0 && is_finished(state));
     /* Whoever sees an epoch announced can count on its checkpoint. */
-    if (!log_epoch(state->log, &result, error) || (save && !save_checkpoint(state, error)))
+    if (!log_epoch(state->log, result, error) || (save && !save_checkpoint(state, error)))
         return false;
-    return !job->epoch_done || job->epoch_done(job->user, &result) ||
+    return !job->epoch_done || job->epoch_done(job->user, result) ||
            FAIL(error, CNN_ERROR_CANCELLED, "interrupted");
 }
 
@@ -210,10 +226,15 @@ static bool run_epochs(run *state, cnn_error *error)
     if (!is_finished(state))
         observer_notice(state->job->watcher, NOTICE_INFO, "estimated memory: about %s",
                         format_bytes(state->memory_needed).text);
+    if (!is_finished(state) && is_fine_tuning(state) && !transfer_compute_features(state, error))
+        return false;
     bool ok = true;
-    while (ok && !is_finished(state))
-        ok = run_epoch(state, &guess, error);
-    if (ok || error->status != CNN_ERROR_CANCELLED || !state->checkpoint_path)
+    for (epoch_result result; ok && !is_finished(state);)
+        ok = learn_epoch(state, &guess, &result, error) &&
+             cluster_agree(state->site.peers, close_epoch(state, &result, error), error);
+    /* Until its last layer is fitted, a fine-tuning run has nothing worth saving. */
+    if (ok || error->status != CNN_ERROR_CANCELLED || !state->checkpoint_path ||
+        state->coach.position.epoch < state->coach.first_epoch)
         return ok;
     if (save_checkpoint(state, error))
         error_set(error, CNN_ERROR_CANCELLED,
@@ -229,22 +250,24 @@ static bool settle_on_weights(run *state, cnn_error *error)
     trainer_swap_average(coach);
     if (state->record.best_epoch)
         memcpy(coach->state.weights, state->best, coach->weight_count * sizeof(float));
-    if (!state->test_is_current && !measure(state, PART_TEST, &state->test, error))
+    int epoch = state->record.best_epoch ? state->record.best_epoch : coach->position.epoch;
+    if (!state->test_is_current && !measure(state, epoch, PART_TEST, &state->test, error))
         return false;
     /* The work is done, so a wish to stop comes too late. */
     cnn_error ignored;
     uint64_t total = MAX(state->images_due, 1);
     observer_progress(state->job->watcher, "training", total, total, "images", &ignored);
+    transfer_conclude(state);
     return true;
 }
 
 static bool write_results(const run *state, bool *has_report, cnn_error *error)
 {
     const train_job *job = state->job;
-    if (!job->out)
+    if (!job->out || !cluster_leads(job->peers))
         return true;
     /* Early stopping may have gone back on the weights that were frozen last. */
-    if (job->export_every > 0 && state->record.best_epoch && !freeze(state, error))
+    if (job->export_every > 0 && state->record.best_epoch && !export_frozen(state, error))
         return false;
     if (!cnn_file_write(job->out, state->model, NULL, 0, error))
         return false;
@@ -257,18 +280,25 @@ static bool write_results(const run *state, bool *has_report, cnn_error *error)
     return true;
 }
 
+static bool has_few_photos(const dataset *data)
+{
+    return data->kind == DATASET_FILES && !data->digits && data->counts[PART_TRAIN] < FEW_PHOTOS;
+}
+
 graph *train(const train_job *job, train_outcome *outcome, cnn_error *error)
 {
     run state = {.job = job};
     graph *model = NULL;
     bool has_report = false;
     if (run_start(&state, error) && run_epochs(&state, error) && settle_on_weights(&state, error) &&
-        write_results(&state, &has_report, error)) {
-        *outcome = (train_outcome){.epochs = state.coach.position.epoch,
-                                   .best_epoch = state.record.best_epoch,
-                                   .test = score_of(&state.test.total),
-                                   .test_count = (uint32_t)state.test.total.count,
-                                   .has_report = has_report};
+        cluster_agree(job->peers, write_results(&state, &has_report, error), error)) {
+        *outcome = (train_outcome){
+            .epochs = state.coach.position.epoch,
+            .best_epoch = is_on_approval(&state) ? 0 : state.record.best_epoch,
+            .test = score_of(&state.test.total),
+            .test_count = (uint32_t)state.test.total.count,
+            .has_report = has_report,
+            .from_would_help = !is_fine_tuning(&state) && has_few_photos(state.data)};
         model = state.model;
         state.model = NULL;
     }

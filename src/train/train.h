@@ -5,12 +5,10 @@
 #include "datasets/dataset.h"
 #include "graph/graph.h"
 #include "ops/compute.h"
+#include "train/cluster.h"
+#include "train/loss.h"
 #include "train/settings.h"
-
-/* The loss is the mean cross-entropy, without label smoothing. Both are NaN for an empty part. */
-typedef struct score {
-    double loss, accuracy;
-} score;
+#include "train/transfer/body.h"
 
 typedef struct epoch_result {
     int epoch, epochs; /* the first is 1 */
@@ -26,8 +24,11 @@ typedef struct train_job {
     const dataset_arrays *arrays;   /* in place of `dataset` */
     const char *net;                /* a built-in name or a file; NULL picks one for the data */
     const char *net_text;           /* in place of `net` */
+    const char *from;               /* a published net or a model to fine-tune, in place of `net` */
+    const pixel_range *range;       /* what that model takes, or NULL */
     train_settings settings;
     compute compute;
+    const cluster *peers; /* NULL to train alone; every rank calls train() */
 
     /* The model's path. The checkpoint, report and frozen copy lie beside it. With NULL nothing is
      * written, and the next four count for nothing. */
@@ -49,15 +50,16 @@ typedef struct train_outcome {
     score test;     /* of the model that is returned */
     uint32_t test_count;
     bool has_report;
+    bool from_would_help; /* it started from scratch on few photos */
 } train_outcome;
 
 /* Returns the model, with its labels and preprocessing. A cancelled run leaves a checkpoint and
  * fails with CNN_ERROR_CANCELLED. No failure touches the file at `out`. */
 graph *train(const train_job *job, train_outcome *outcome, cnn_error *error);
 
-/* The model's properties: the name of a built-in net, and in decimal the seed and the data set's
- * identity, from which the split can be made again. */
-#define PROPERTY_NET "net"
+/* The model's properties: the name of the model that it started from, and in decimal the seed and
+ * the data set's identity, from which the split can be made again. */
+#define PROPERTY_FROM "from"
 #define PROPERTY_SPLIT_SEED "split_seed"
 #define PROPERTY_SPLIT_IDENTITY "split_identity"
 

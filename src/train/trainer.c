@@ -31,44 +31,69 @@ int find_logits(const graph *model, cnn_error *error)
     return NO_TENSOR;
 }
 
-static bool make_request(const graph *model, const train_settings *settings, uint32_t batch,
-                         const compute *machine, learner_request *request, cnn_error *error)
+/* For `batch` pictures on this rank. */
+static bool make_request(const graph *model, const train_settings *settings, size_t batch,
+                         const workplace *site, learner_request *request, cnn_error *error)
 {
+    boundary frozen = {0};
     int logits = find_logits(model, error);
-    if (logits == NO_TENSOR)
+    if (logits == NO_TENSOR ||
+        (settings->freeze > FREEZE_NONE &&
+         !boundary_find(model, (freeze_kind)settings->freeze, &frozen, error)))
         return false;
     const preprocessing *steps = &model->preprocessing;
     *request = (learner_request){
-        .input = {model->inputs[0], SHAPE(batch, steps->height, steps->width, steps->channels)},
+        .input = {model->inputs[0],
+                  SHAPE((int64_t)batch, steps->height, steps->width, steps->channels)},
         .logits = logits,
+        .first_trained_node = frozen.node,
         .optimiser = settings->method == METHOD_SGD ? OPTIMISER_SGD : OPTIMISER_ADAM,
+        .separate_update = site->peers != NULL,
         .seed = settings->seed,
-        .compute = *machine,
+        .compute = *site->machine,
     };
     return true;
 }
 
 bool trainer_memory(const graph *model, const train_settings *settings, uint32_t batch,
-                    const compute *machine, uint64_t *bytes_needed, cnn_error *error)
+                    const workplace *site, uint64_t *bytes_needed, cnn_error *error)
 {
     learner_request request;
-    return make_request(model, settings, batch, machine, &request, error) &&
+    size_t share = divide_up(batch, (size_t)cluster_size(site->peers));
+    return make_request(model, settings, share, site, &request, error) &&
            learner_memory(model, &request, bytes_needed, error);
 }
 
-bool trainer_start(trainer *coach, graph *model, const dataset *data,
-                   const train_settings *settings, const compute *machine, pool *workers,
-                   bool initialise, cnn_error *error)
+static size_t share_size(const trainer *coach)
 {
-    *coach = (trainer){.settings = settings,
-                       .data = data,
-                       .workers = workers,
-                       .batch = MIN((uint32_t)settings->batch, data->counts[PART_TRAIN])};
+    return coach->share.end - coach->share.begin;
+}
+
+static bool start_learner(trainer *coach, graph *model, cnn_error *error)
+{
+    const workplace *site = coach->site;
+    coach->batch = MIN((uint32_t)coach->settings->batch, site->data->counts[PART_TRAIN]);
+    if (coach->batch < (uint32_t)cluster_size(site->peers))
+        return FAIL(error, CNN_ERROR_ARGUMENT,
+                    "a batch of %u images is too small for %d ranks to share; raise --batch",
+                    coach->batch, cluster_size(site->peers));
+    coach->share = cluster_share(site->peers, coach->batch);
     learner_request request;
-    if (!make_request(model, settings, coach->batch, machine, &request, error))
+    if (!make_request(model, coach->settings, share_size(coach), site, &request, error))
         return false;
-    coach->student = learner_new(model, &request, workers, error);
-    if (!coach->student)
+    request.first_sample = coach->share.begin;
+    if (coach->stored) {
+        request.input = (feed){coach->stored->place.tensor, coach->stored->place.form};
+        request.input.shape.dims[0] = (int64_t)share_size(coach);
+    }
+    coach->student = learner_new(model, &request, site->workers, error);
+    return coach->student != NULL;
+}
+
+bool trainer_start(trainer *coach, graph *model, bool initialise, cnn_error *error)
+{
+    const train_settings *settings = coach->settings;
+    if (!start_learner(coach, model, error))
         return false;
     if (initialise)
         net_initialise(model, 0, (initialiser)settings->initialiser, settings->seed);
@@ -78,14 +103,21 @@ bool trainer_start(trainer *coach, graph *model, const dataset *data,
         coach->average = block_new(coach->weight_count * sizeof(float), error);
         if (!coach->average)
             return false;
-        memcpy(coach->average, coach->state.weights, coach->weight_count * sizeof(float));
+        trainer_restart_average(coach);
     }
-    coach->labels = memory_new(coach->batch, sizeof *coach->labels, error);
+    if (coach->site->peers) {
+        coach->traffic =
+            exchange_new(coach->site->peers, coach->state.gradients, coach->state.count, error);
+        if (!coach->traffic)
+            return false;
+    }
+    coach->labels = memory_new(share_size(coach), sizeof *coach->labels, error);
     return coach->labels != NULL;
 }
 
 void trainer_end(trainer *coach)
 {
+    exchange_free(coach->traffic);
     learner_free(coach->student);
     block_free(coach->average);
     free(coach->labels);
@@ -95,9 +127,10 @@ void trainer_end(trainer *coach)
 /* The middle of the coming step, as a share of the run, so that no step has a rate of zero. */
 static double run_progress(const trainer *coach)
 {
-    double steps = (double)divide_up(coach->data->counts[PART_TRAIN], coach->batch);
+    double steps = (double)divide_up(coach->site->data->counts[PART_TRAIN], coach->batch);
     double step = floor((double)coach->position.sample / coach->batch) + 0.5;
-    return (coach->position.epoch + step / steps) / coach->settings->epochs;
+    return (coach->position.epoch - coach->first_epoch + step / steps) /
+           (coach->settings->epochs - coach->first_epoch);
 }
 
 static void draw_batch(trainer *coach, double progress)
@@ -106,27 +139,30 @@ static void draw_batch(trainer *coach, double progress)
     bool flip = settings->flip && !settings->digits;
     augmentation amounts = {.flip = flip};
     if (progress <= 1 - settings->settle)
-        amounts =
-            (augmentation){.shift = settings->shift,
-                           .zoom = (float)settings->zoom,
-                           .scale = (float)settings->scale,
-                           .aspect = (float)settings->aspect,
-                           .rotation = (float)settings->rotation,
-                           .flip = flip,
-                           .brightness = (float)settings->brightness,
-                           .contrast = (float)settings->contrast,
-                           .saturation = (float)settings->saturation,
-                           .cutout = (float)settings->cutout,
-                           .black_border = settings->digits || coach->data->kind == DATASET_IDX};
+        amounts = (augmentation){.shift = settings->shift,
+                                 .zoom = (float)settings->zoom,
+                                 .scale = (float)settings->scale,
+                                 .aspect = (float)settings->aspect,
+                                 .rotation = (float)settings->rotation,
+                                 .flip = flip,
+                                 .brightness = (float)settings->brightness,
+                                 .contrast = (float)settings->contrast,
+                                 .saturation = (float)settings->saturation,
+                                 .cutout = (float)settings->cutout,
+                                 .black_border =
+                                     settings->digits || coach->site->data->kind == DATASET_IDX};
     batch_request request = {.part = PART_TRAIN,
-                             .first = coach->position.sample,
-                             .count = coach->batch,
+                             .first = coach->position.sample + (uint32_t)coach->share.begin,
+                             .count = (uint32_t)share_size(coach),
                              .shuffle = true,
                              .seed = settings->seed,
                              .epoch = (uint64_t)coach->position.epoch,
                              .augment = &amounts};
-    dataset_fill(coach->data, &request, coach->workers, learner_input(coach->student),
-                 coach->labels);
+    float *inputs = learner_input(coach->student);
+    if (coach->stored)
+        features_fill(coach->stored, coach->site->data, &request, inputs, coach->labels);
+    else
+        dataset_fill(coach->site->data, &request, coach->site->workers, inputs, coach->labels);
 }
 
 typedef struct blend_job {
@@ -139,8 +175,8 @@ static void blend_task(void *job, size_t task, int thread)
     (void)thread;
     const blend_job *blend = job;
     const trainer *coach = blend->coach;
-    span part =
-        span_share(coach->weight_count, CACHE_LINE, task, (size_t)pool_threads(coach->workers));
+    span part = span_share(coach->weight_count, CACHE_LINE, task,
+                           (size_t)pool_threads(coach->site->workers));
     for (size_t i = part.begin; i < part.end; i++)
         coach->average[i] += blend->share * (coach->state.weights[i] - coach->average[i]);
 }
@@ -150,7 +186,7 @@ static void update_average(trainer *coach)
     double steps = (double)coach->position.step;
     double decay = MIN(coach->settings->average, steps / (steps + AVERAGE_EARLY_SPAN));
     blend_job blend = {coach, (float)(1 - pow(decay, AVERAGE_INTERVAL))};
-    pool_run(coach->workers, blend_task, &blend, (size_t)pool_threads(coach->workers));
+    pool_run(coach->site->workers, blend_task, &blend, (size_t)pool_threads(coach->site->workers));
 }
 
 static bool diverged(const trainer *coach, cnn_error *error)
@@ -161,6 +197,40 @@ static bool diverged(const trainer *coach, cnn_error *error)
                 coach->position.epoch + 1, coach->settings->rate);
 }
 
+static bool learn_alone(trainer *coach, const update_settings *update)
+{
+    if (!isfinite(coach->position.seen.loss))
+        return false;
+    learner_backward(coach->student, update, NULL, NULL);
+    return true;
+}
+
+/* Leaves every rank with the same weights, statistics and figures, so that any of them could write
+ * the checkpoint. `own` is the tally of this rank's share. */
+static bool learn_together(trainer *coach, const update_settings *update, const tally *own)
+{
+    const cluster *peers = coach->site->peers;
+    learner_backward(coach->student, NULL, exchange_offer, coach->traffic);
+    exchange_finish(coach->traffic);
+
+    float *statistics = coach->state.weights + coach->state.count;
+    float weight = (float)share_size(coach) / (float)coach->batch;
+    for (size_t i = 0; i < coach->state.statistics_count; i++)
+        statistics[i] *= weight;
+    cluster_sum(peers, statistics, coach->state.statistics_count);
+
+    float figures[] = {(float)own->loss, (float)own->correct};
+    cluster_sum(peers, figures, COUNT_OF(figures));
+    tally *seen = &coach->position.seen;
+    seen->loss += figures[0];
+    seen->correct += (uint64_t)figures[1];
+    seen->count += coach->batch;
+    if (!isfinite(seen->loss))
+        return false;
+    learner_update(coach->student, update);
+    return true;
+}
+
 bool trainer_step(trainer *coach, cnn_error *error)
 {
     const train_settings *settings = coach->settings;
@@ -168,11 +238,10 @@ bool trainer_step(trainer *coach, cnn_error *error)
     double progress = run_progress(coach);
     draw_batch(coach, progress);
     const float *logits = learner_forward(coach->student, position->step);
-    cross_entropy(logits, coach->labels, coach->batch, (size_t)coach->data->label_count,
-                  (float)settings->smoothing, learner_logit_gradient(coach->student),
-                  &position->seen);
-    if (!isfinite(position->seen.loss))
-        return diverged(coach, error);
+    tally own = {0};
+    cross_entropy(logits, coach->labels, share_size(coach), (size_t)coach->site->data->label_count,
+                  (float)settings->smoothing, 1 / (float)coach->batch,
+                  learner_logit_gradient(coach->student), coach->traffic ? &own : &position->seen);
 
     coach->rate = settings->rate *
                   schedule_factor((schedule_kind)settings->schedule, settings->warmup, progress);
@@ -182,7 +251,8 @@ bool trainer_step(trainer *coach, cnn_error *error)
                               .beta2 = ADAM_BETA2,
                               .epsilon = ADAM_EPSILON,
                               .weight_decay = (float)settings->weight_decay};
-    learner_backward(coach->student, &update, NULL, NULL);
+    if (!(coach->traffic ? learn_together(coach, &update, &own) : learn_alone(coach, &update)))
+        return diverged(coach, error);
     if (coach->average && position->step % AVERAGE_INTERVAL == 0)
         update_average(coach);
     position->step++;
@@ -192,7 +262,7 @@ bool trainer_step(trainer *coach, cnn_error *error)
 
 bool trainer_epoch_is_over(const trainer *coach)
 {
-    return coach->position.sample >= coach->data->counts[PART_TRAIN];
+    return coach->position.sample >= coach->site->data->counts[PART_TRAIN];
 }
 
 void trainer_next_epoch(trainer *coach)
@@ -208,6 +278,12 @@ bool trainer_check_finite(const trainer *coach, double loss, cnn_error *error)
     for (size_t i = 0; i < coach->weight_count; i++)
         finite &= isfinite(coach->state.weights[i]) != 0;
     return finite || diverged(coach, error);
+}
+
+void trainer_restart_average(trainer *coach)
+{
+    if (coach->average)
+        memcpy(coach->average, coach->state.weights, coach->weight_count * sizeof(float));
 }
 
 void trainer_swap_average(trainer *coach)

@@ -4,8 +4,10 @@
 
 #include "datasets/dataset.h"
 #include "runtime/learner.h"
+#include "train/exchange.h"
 #include "train/loss.h"
 #include "train/settings.h"
+#include "train/transfer/features.h"
 
 /* Where a run stands. With the arrays of weights and moments, it decides every later step. */
 typedef struct run_position {
@@ -16,15 +18,20 @@ typedef struct run_position {
 } run_position;
 
 typedef struct trainer {
-    const train_settings *settings;
-    const dataset *data;
-    pool *workers;
+    /* The caller sets these four, and zeros the rest. */
+    const train_settings *settings; /* complete */
+    const workplace *site;          /* with loaded data */
+    const feature_set *stored;      /* what the frozen layers give, or NULL to run them */
+    int first_epoch;                /* the learning rate's schedule starts with this one */
+
     learner *student;
+    exchange *traffic; /* NULL when alone */
     learner_state state;
     size_t weight_count; /* parameters and running statistics */
     float *average;      /* of those, or NULL */
     int32_t *labels;
     uint32_t batch; /* the setting, or the number of samples if that is smaller */
+    span share;     /* of each batch, for this rank */
     run_position position;
     double rate; /* of the last step */
 } trainer;
@@ -34,18 +41,15 @@ int find_logits(const graph *model, cnn_error *error);
 
 /* The bytes that trainer_start would allocate at this batch size. */
 bool trainer_memory(const graph *model, const train_settings *settings, uint32_t batch,
-                    const compute *machine, uint64_t *bytes_needed, cnn_error *error);
+                    const workplace *site, uint64_t *bytes_needed, cnn_error *error);
 
-/* Starts from the graph's weights, or draws new ones if `initialise` is set. The settings are
- * complete and the data is loaded; they and the pool must outlive the trainer. Call trainer_end
+/* Starts from the graph's weights, or draws new ones if `initialise` is set. Call trainer_end
  * whether or not this succeeds. */
-bool trainer_start(trainer *coach, graph *model, const dataset *data,
-                   const train_settings *settings, const compute *machine, pool *workers,
-                   bool initialise, cnn_error *error);
+bool trainer_start(trainer *coach, graph *model, bool initialise, cnn_error *error);
 void trainer_end(trainer *coach);
 
 /* Every step is a full batch: the last of an epoch wraps round to its first samples. Fails with
- * CNN_ERROR_DIVERGED if the loss is not finite. */
+ * CNN_ERROR_DIVERGED, on all ranks, if the loss is not finite. */
 bool trainer_step(trainer *coach, cnn_error *error);
 
 bool trainer_epoch_is_over(const trainer *coach);
@@ -53,6 +57,9 @@ void trainer_next_epoch(trainer *coach);
 
 /* Fails with CNN_ERROR_DIVERGED if `loss` or any weight is not finite. */
 bool trainer_check_finite(const trainer *coach, double loss, cnn_error *error);
+
+/* After the weights were set from outside. */
+void trainer_restart_average(trainer *coach);
 
 /* Makes the graph show the averaged weights, if there are any. A second call undoes it. */
 void trainer_swap_average(trainer *coach);

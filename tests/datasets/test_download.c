@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "datasets/download.h"
 #include "datasets/md5.h"
+#include "datasets/sha256.h"
 #include "datasets/tar.h"
 
 #include <netinet/in.h>
@@ -78,6 +79,23 @@ static const char *mirror(const char *folder)
     snprintf(address, 100, "http://127.0.0.1:%d/%s", server.port, folder);
     return address;
 }
+
+START_TEST(sha256_gives_the_sums_of_its_standard)
+{
+    /* Its length no longer fits the first block. */
+    static const char letters[] = "abcdbcdecdefdefgefghfghighijhijkijkljklmklmnlmnomnopnopq";
+    enum {
+        MILLION = 1000000
+    };
+    char sum[SHA256_TEXT_SIZE];
+    sha256_text((bytes){(const uint8_t *)"abc", 3}, sum);
+    ck_assert_str_eq(sum, "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+    sha256_text((bytes){(const uint8_t *)letters, strlen(letters)}, sum);
+    ck_assert_str_eq(sum, "248d6a61d20638b8e5c026930c3e6039a33ce45964ff2167f6ecedd419db06c1");
+    sha256_text((bytes){memset(test_memory(MILLION, 1), 'a', MILLION), MILLION}, sum);
+    ck_assert_str_eq(sum, "cdc76e5c9914fb9281a1c7e284d73e67f1809a48a497200e046d39ccc7112cd0");
+}
+END_TEST
 
 START_TEST(md5_gives_the_sums_of_its_standard)
 {
@@ -183,6 +201,7 @@ END_TEST
 void download_cases(TCase *cases)
 {
     tcase_add_test(cases, md5_gives_the_sums_of_its_standard);
+    tcase_add_test(cases, sha256_gives_the_sums_of_its_standard);
     tcase_add_test(cases, mirrors_are_tried_until_the_checksum_is_right);
     tcase_add_test(cases, a_failed_download_says_which_files_to_put_where);
     tcase_add_test(cases, mnist_is_downloaded_once);

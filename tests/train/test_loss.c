@@ -32,7 +32,7 @@ START_TEST(the_gradient_is_that_of_finite_differences)
     rng stream = rng_keyed(1, RANDOM_TRIAL, 0, 0);
     float *logits = test_random_floats(&stream, (size_t)BATCH * CLASSES), gradient[BATCH * CLASSES];
     tally sum = {0};
-    cross_entropy(logits, LABELS, BATCH, CLASSES, smoothing, gradient, &sum);
+    cross_entropy(logits, LABELS, BATCH, CLASSES, smoothing, 1.0F / BATCH, gradient, &sum);
     ck_assert_double_eq_tol(sum.loss / BATCH, plain_loss(logits, 0), 1e-6);
     for (int i = 0; i < BATCH * CLASSES; i++) {
         logits[i] += nudge;

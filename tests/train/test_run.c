@@ -4,108 +4,8 @@
 #include "formats/cnn/cnn_file.h"
 #include "graph/net.h"
 #include "tests/train/suites.h"
+#include "tests/train/trial.h"
 #include "train/rehearsal.h"
-#include "train/train.h"
-
-enum {
-    SIDE = 8,
-    CLASSES = 3,
-    TRAIN_COUNT = 70,
-    TEST_COUNT = 30,
-    MOST_EPOCHS = 64,
-};
-
-static const char NET[] = "conv 3x3 8 bn\nresidual\nconv 3x3 8 bn\nend\npool\n"
-                          "dense 16\ndropout 0.2\ndense classes\n";
-
-/* A job, and what its observer saw. */
-typedef struct trial {
-    train_job job;
-    dataset_arrays arrays;
-    observer watcher;
-    int calls, cancel_at;
-    char warning[512];
-    epoch_result epochs[MOST_EPOCHS];
-    train_outcome outcome;
-} trial;
-
-static bool on_progress(void *user, const char *task, uint64_t done, uint64_t total,
-                        const char *unit)
-{
-    (void)done, (void)total, (void)unit;
-    trial *test = user;
-    return strcmp(task, "training") != 0 || ++test->calls != test->cancel_at;
-}
-
-static void on_notice(void *user, notice_level level, const char *message)
-{
-    trial *test = user;
-    if (level == NOTICE_WARNING)
-        snprintf(test->warning, sizeof test->warning, "%s", message);
-}
-
-static bool on_epoch(void *user, const epoch_result *result)
-{
-    ((trial *)user)->epochs[result->epoch - 1] = *result;
-    return true;
-}
-
-/* Noise, with a stripe whose place tells the class unless `signal` is 0. */
-static void make_part(dataset_arrays *arrays, dataset_part part, uint32_t count, int signal)
-{
-    uint8_t *pixels = test_memory(count, (size_t)SIDE * SIDE);
-    int32_t *labels = test_memory(count, sizeof *labels);
-    rng stream = rng_keyed(0, RANDOM_TRIAL, part, 0);
-    for (uint32_t i = 0; i < count * SIDE * SIDE; i++) {
-        uint32_t sample = i / (SIDE * SIDE), row = i / SIDE % SIDE;
-        labels[sample] = (int32_t)(sample % CLASSES);
-        pixels[i] = (uint8_t)(rng_below(&stream, 128) + (row / 3 == sample % CLASSES ? signal : 0));
-    }
-    arrays->parts[part].count = count;
-    arrays->parts[part].pixels = pixels;
-    arrays->parts[part].labels = labels;
-}
-
-static trial *new_trial(const char *out, int signal)
-{
-    trial *test = test_memory(1, sizeof *test);
-    test->arrays = (dataset_arrays){SIDE, SIDE, 1, CLASSES};
-    make_part(&test->arrays, PART_TRAIN, TRAIN_COUNT, signal);
-    make_part(&test->arrays, PART_TEST, TEST_COUNT, signal);
-    test->watcher = (observer){on_progress, on_notice, test};
-    test->job = (train_job){.arrays = &test->arrays,
-                            .net_text = NET,
-                            .settings = SETTINGS_UNSET,
-                            .out = out ? test_path(out) : NULL,
-                            .checkpoint_every = 1,
-                            .watcher = &test->watcher,
-                            .epoch_done = on_epoch,
-                            .user = test};
-    test->job.settings.epochs = 3;
-    test->job.settings.batch = 16;
-    ASSERT_OK(compute_select(&test->job.compute, NULL, NULL, 2, &test_error));
-    return test;
-}
-
-static bool run_trial(trial *test)
-{
-    graph *model = train(&test->job, &test->outcome, &test_error);
-    bool trained = model != NULL;
-    graph_free(model);
-    return trained;
-}
-
-static bool same_model(const trial *a, const trial *b)
-{
-    mapped_file left, right;
-    ASSERT_OK(file_map(a->job.out, &left, &test_error));
-    ASSERT_OK(file_map(b->job.out, &right, &test_error));
-    bool same = left.contents.size == right.contents.size &&
-                memcmp(left.contents.data, right.contents.data, left.contents.size) == 0;
-    file_unmap(&left);
-    file_unmap(&right);
-    return same;
-}
 
 START_TEST(each_optimiser_learns)
 {
@@ -168,7 +68,7 @@ START_TEST(resuming_says_what_has_changed)
     ck_assert_ptr_nonnull(strstr(test->warning, "--epochs has changed from 3 to 4"));
     ck_assert_int_eq(test->outcome.epochs, 4);
 
-    make_part(&test->arrays, PART_TRAIN, TRAIN_COUNT, 90);
+    ((uint8_t *)test->arrays.parts[PART_TRAIN].pixels)[0]++;
     ASSERT_OK(run_trial(test));
     ck_assert_ptr_nonnull(strstr(test->warning, "the data has changed"));
 

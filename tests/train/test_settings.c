@@ -97,17 +97,17 @@ START_TEST(a_run_that_cannot_fit_is_told_a_batch_that_can)
     graph *model = net_build(design, &(net_request){0}, &test_error);
     compute machine;
     ASSERT_OK(model && compute_select(&machine, NULL, NULL, 1, &test_error));
+    workplace site = {.machine = &machine};
     const uint64_t available = 1U << 30;
     uint64_t needed;
     /* The second batch is too large even to plan. */
     uint32_t batch = _i ? 100000 : 256;
-    ASSERT_FAILS(budget_check(model, &settings, batch, &machine, available, &needed, &test_error),
+    ASSERT_FAILS(budget_check(model, &settings, batch, &site, available, &needed, &test_error),
                  "would fit");
     batch = (uint32_t)strtoul(strstr(test_error.message, "--batch") + strlen("--batch"), NULL, 10);
-    ASSERT_OK(budget_check(model, &settings, batch, &machine, available, &needed, &test_error));
-    ck_assert(
-        !budget_check(model, &settings, 2 * batch, &machine, available, &needed, &test_error));
-    ASSERT_FAILS(budget_check(model, &settings, 8, &machine, 1 << 20, &needed, &test_error),
+    ASSERT_OK(budget_check(model, &settings, batch, &site, available, &needed, &test_error));
+    ck_assert(!budget_check(model, &settings, 2 * batch, &site, available, &needed, &test_error));
+    ASSERT_FAILS(budget_check(model, &settings, 8, &site, 1 << 20, &needed, &test_error),
                  "not even --batch 1");
     graph_free(model);
     net_free(design);

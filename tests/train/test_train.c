@@ -6,4 +6,7 @@ void test_cases(TCase *cases)
     add_loss_tests(cases);
     add_settings_tests(cases);
     add_run_tests(cases);
+    add_head_tests(cases);
+    add_transfer_tests(cases);
+    add_cluster_tests(cases);
 }

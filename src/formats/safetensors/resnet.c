@@ -16,6 +16,7 @@ enum {
     SIDE = 224,
     CHANNELS = 3,
     STAGES = 4,
+    STEM_AND_HEAD = 2,
     LONGEST_PREFIX = 64,
     NAME_SIZE = 192,
 };
@@ -62,6 +63,7 @@ typedef struct builder {
     int stored_count;
     name_map places; /* in `stored`, by the name without the prefix */
     const struct naming *naming;
+    int depth;                 /* the layers with weights on the main path */
     char scope[NAME_SIZE / 2]; /* the block's name */
     cnn_error *error;
 } builder;
@@ -167,6 +169,7 @@ static int add_block(builder *build, int x, int stride)
 {
     const struct naming *naming = build->naming;
     int units = has_layer(build, naming->units[2].convolution) ? 3 : 2, y = x;
+    build->depth += units;
     for (int i = 0; i < units; i++) {
         y = add_unit(build, y, naming->units[i], i == units - 2 ? stride : 1);
         if (i < units - 1)
@@ -289,14 +292,17 @@ static bool build_graph(builder *build)
         if (build->stored[i])
             return FAIL(build->error, CNN_ERROR_UNSUPPORTED,
                         "'%s' has no place in a ResNet; " ONLY_RESNETS, build->stored[i]->name);
-    return graph_mark_output(model, scores, build->error) && graph_validate(model, build->error);
+    char name[32];
+    snprintf(name, sizeof name, "resnet%d", build->depth);
+    return graph_set_property(model, PROPERTY_NET, name, build->error) &&
+           graph_mark_output(model, scores, build->error) && graph_validate(model, build->error);
 }
 
 graph *resnet_read(bytes file, cnn_error *error)
 {
     region memory = {0};
     const stored_tensor *first;
-    builder build = {.model = graph_new(error), .error = error};
+    builder build = {.model = graph_new(error), .depth = STEM_AND_HEAD, .error = error};
     if (build.model && !(safetensors_read(file, &memory, &first, error) &&
                          index_weights(&build, first, &memory) && build_graph(&build))) {
         graph_free(build.model);

@@ -6,7 +6,6 @@
 
 #include "base/half.h"
 #include "base/size.h"
-#include "base/suggest.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -196,20 +195,6 @@ bool safetensors_read(bytes file, region *memory, const stored_tensor **first, c
         last = &item->next;
     }
     return !in.failed || FAIL(error, CNN_ERROR_INVALID, "the safetensors header is damaged");
-}
-
-const stored_tensor *safetensors_require(const stored_tensor *first, const char *name,
-                                         cnn_error *error)
-{
-    for (const stored_tensor *item = first; item; item = item->next)
-        if (strcmp(item->name, name) == 0)
-            return item;
-    suggestions nearest = {.typed = name};
-    for (const stored_tensor *item = first; item; item = item->next)
-        suggestions_offer(&nearest, item->name);
-    error_set(error, CNN_ERROR_INVALID, "there is no tensor '%s'", name);
-    suggestions_append(&nearest, error);
-    return NULL;
 }
 
 bool safetensors_floats(const stored_tensor *item, float *values, cnn_error *error)

@@ -22,10 +22,6 @@ typedef struct stored_tensor {
  * The list lies in `memory` and points into `file`. */
 bool safetensors_read(bytes file, region *memory, const stored_tensor **first, cnn_error *error);
 
-/* The tensor called `name`, or NULL with an error that lists the nearest names. */
-const stored_tensor *safetensors_require(const stored_tensor *first, const char *name,
-                                         cnn_error *error);
-
 /* Converts a tensor of F32, F16, BF16 or F64 into `values`, which has room for its elements. */
 bool safetensors_floats(const stored_tensor *item, float *values, cnn_error *error);
 

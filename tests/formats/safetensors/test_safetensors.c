@@ -38,14 +38,15 @@ START_TEST(every_float_type_is_read)
     float values[2];
     ASSERT_OK(safetensors_read(file_with(sound), &memory, &first, &test_error));
     ck_assert(shape_equal(&first->shape, &SHAPE(2, 1)));
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const stored_tensor *item = safetensors_require(first, names[i], &test_error);
-        ASSERT_OK(item && safetensors_floats(item, values, &test_error));
+    const stored_tensor *item = first;
+    for (size_t i = 0; i < COUNT_OF(names); i++, item = item->next) {
+        ck_assert_str_eq(item->name, names[i]);
+        ASSERT_OK(safetensors_floats(item, values, &test_error));
         ck_assert(values[0] == 1.5F && values[1] == -2);
     }
-    const stored_tensor *steps = safetensors_require(first, "steps", &test_error);
-    ASSERT_FAILS(safetensors_floats(steps, values, &test_error), "is I64");
-    ASSERT_FAILS(safetensors_require(first, "conv.weight", &test_error), "'conv1.weight'");
+
+    ASSERT_FAILS(safetensors_floats(item, values, &test_error), "is I64");
+
     region_free(&memory);
 }
 END_TEST

@@ -1,0 +1,19 @@
+/* This process's place among those that a launcher such as mpirun started together. ranks_mpi.c
+ * joins them; in a build without MPI, ranks_alone.c refuses to. */
+#ifndef CLI_RANKS_H
+#define CLI_RANKS_H
+
+#include "train/cluster.h"
+
+/* Gives a size of 1, and no functions, to a process that was started alone. */
+bool ranks_join(cluster *ranks, cnn_error *error);
+/* Waits for the others. */
+void ranks_leave(const cluster *ranks);
+
+/* How many processes the launcher says it started: 0 without one, and -1 if it does not say. */
+int ranks_launched(void);
+
+/* This machine's cores, divided by its ranks. */
+int ranks_fair_cores(const cluster *ranks);
+
+#endif

@@ -1,0 +1,91 @@
+/* A cluster over MPI. A call that fails ends the job, which is MPI's default. */
+#include "cli/ranks.h"
+
+#include "base/machine.h"
+
+#include <mpi.h>
+#include <time.h>
+
+enum {
+    LARGEST_MESSAGE = 1 << 28, /* elements; MPI counts in ints */
+    NAP_NANOSECONDS = 50 * 1000,
+    LONG_NAP_NANOSECONDS = 2 * 1000 * 1000,
+};
+
+#define SPIN_SECONDS 100e-6
+#define LONG_WAIT_SECONDS 0.5
+
+/* MPI's own wait spins, which would take a core from the backward pass. Each test moves the
+ * operation on. */
+static void wait_for(MPI_Request *request)
+{
+    double start = machine_seconds();
+    for (int done = 0; MPI_Test(request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && !done;) {
+        double waited = machine_seconds() - start;
+        long nap = waited > LONG_WAIT_SECONDS ? LONG_NAP_NANOSECONDS : NAP_NANOSECONDS;
+        if (waited > SPIN_SECONDS)
+            nanosleep(&(struct timespec){0, nap}, NULL);
+    }
+}
+
+static void sum(void *user, float *values, size_t count)
+{
+    (void)user;
+    for (size_t at = 0; at < count; at += LARGEST_MESSAGE) {
+        MPI_Request request;
+        MPI_Iallreduce(MPI_IN_PLACE, values + at, (int)MIN(count - at, LARGEST_MESSAGE), MPI_FLOAT,
+                       MPI_SUM, MPI_COMM_WORLD, &request);
+        wait_for(&request);
+    }
+}
+
+static int lowest(void *user, int value)
+{
+    (void)user;
+    MPI_Request request;
+    MPI_Iallreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD, &request);
+    wait_for(&request);
+    return value;
+}
+
+static void broadcast(void *user, void *data, size_t size, int from_rank)
+{
+    (void)user;
+    for (size_t at = 0; at < size; at += LARGEST_MESSAGE) {
+        MPI_Request request;
+        MPI_Ibcast((char *)data + at, (int)MIN(size - at, LARGEST_MESSAGE), MPI_BYTE, from_rank,
+                   MPI_COMM_WORLD, &request);
+        wait_for(&request);
+    }
+}
+
+bool ranks_join(cluster *ranks, cnn_error *error)
+{
+    *ranks = (cluster){.size = 1, .machine_size = 1};
+    /* Starting MPI takes a while, and a process alone has no use for it. */
+    if (ranks_launched() == 0)
+        return true;
+    int support;
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &support);
+    *ranks = (cluster){.sum = sum, .lowest = lowest, .broadcast = broadcast};
+    MPI_Comm_rank(MPI_COMM_WORLD, &ranks->rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks->size);
+    MPI_Comm neighbours;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &neighbours);
+    MPI_Comm_rank(neighbours, &ranks->machine_rank);
+    MPI_Comm_size(neighbours, &ranks->machine_size);
+    MPI_Comm_free(&neighbours);
+    if (support >= MPI_THREAD_SERIALIZED && ranks->size >= ranks_launched())
+        return true;
+    MPI_Finalize();
+    return FAIL(error, CNN_ERROR_UNSUPPORTED,
+                support < MPI_THREAD_SERIALIZED
+                    ? "this MPI library cannot be called from a second thread"
+                    : "the launcher belongs to another MPI library than cnn was built with");
+}
+
+void ranks_leave(const cluster *ranks)
+{
+    if (ranks->sum)
+        MPI_Finalize();
+}

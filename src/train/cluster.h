@@ -1,0 +1,35 @@
+/* The processes that train one model together. The caller supplies how they talk, so the library
+ * does not depend on MPI. Every function here takes NULL for a process that trains alone. */
+#ifndef TRAIN_CLUSTER_H
+#define TRAIN_CLUSTER_H
+
+#include "base/error.h"
+#include "base/size.h"
+
+/* All ranks make the same calls in the same order, from any thread but one at a time, and get the
+ * same results. A call that cannot be completed ends the whole job. */
+typedef struct cluster {
+    int rank, size;                 /* rank 0 leads: it alone writes files */
+    int machine_rank, machine_size; /* among those that share this machine */
+    void (*sum)(void *user, float *values, size_t count);
+    int (*lowest)(void *user, int value);
+    void (*broadcast)(void *user, void *data, size_t size, int from_rank);
+    void *user;
+} cluster;
+
+bool cluster_leads(const cluster *peers);
+int cluster_size(const cluster *peers);
+
+/* This rank's part of `count` items. */
+span cluster_share(const cluster *peers, size_t count);
+
+void cluster_sum(const cluster *peers, float *values, size_t count);
+/* Gives every rank the leader's bytes. */
+void cluster_broadcast(const cluster *peers, void *data, size_t size);
+
+/* Whether all ranks succeeded; if not, each gets the error of the first that failed. Work that can
+ * fail on one rank alone must pass through this before the ranks next talk, or the others would
+ * wait for ever. */
+bool cluster_agree(const cluster *peers, bool succeeded, cnn_error *error);
+
+#endif

@@ -1,0 +1,292 @@
+/* Finds a classifier's features, and rebuilds its two ends. */
+#include "train/transfer/body.h"
+
+#include "base/size.h"
+#include "formats/ends.h"
+#include "passes/edit.h"
+#include "passes/passes.h"
+#include "runtime/infer.h"
+
+#include <stdlib.h>
+
+static bool is_view(op_kind op)
+{
+    return op == OP_RESHAPE || op == OP_SQUEEZE || op == OP_EXPAND_DIMS || op == OP_IDENTITY;
+}
+
+static bool is_linear_layer(op_kind op)
+{
+    return op == OP_CONV || op == OP_DENSE;
+}
+
+static bool is_pool(op_kind op)
+{
+    return op == OP_MEAN || op == OP_AVERAGE_POOL || op == OP_MAX_POOL || op == OP_REDUCE_MAX;
+}
+
+/* The numbers that a tensor has for one picture, or 0 if that is unknown. */
+static size_t width_of(const graph *model, int index)
+{
+    shape form = model->tensors[index].shape;
+    form.dims[0] = 1;
+    cnn_error unused;
+    return form.rank >= 2 && shape_check(&form, &unused) ? shape_elements(&form) : 0;
+}
+
+/* Whether it has lost its height and width. */
+static bool is_vector(const graph *model, int index)
+{
+    const shape *form = &model->tensors[index].shape;
+    return form->rank >= 2 && width_of(model, index) == (size_t)form->dims[form->rank - 1];
+}
+
+static const node *producer_of(const graph *model, const usage *uses, int index)
+{
+    return uses[index].producer == NO_NODE ? NULL : &model->nodes[uses[index].producer];
+}
+
+/* Linear layers in a row add nothing that one new layer could not learn, so they all go. So does a
+ * narrower hidden layer after a global pool: it was made for the old classes. */
+static int find_features(const graph *model, const usage *uses, const node *last_layer)
+{
+    int features = last_layer->inputs[0];
+    const node *item;
+    while ((item = producer_of(model, uses, features)) &&
+           (is_view(item->op) || (is_linear_layer(item->op) && is_vector(model, item->output))))
+        features = item->inputs[0];
+    for (int at = features; is_vector(model, at) && (item = producer_of(model, uses, at));
+         at = item->inputs[0])
+        if (is_pool(item->op))
+            return width_of(model, at) > width_of(model, features) ? at : features;
+    return features;
+}
+
+static int add_with_integers(graph *model, op_kind op, const char *name, int x,
+                             const int32_t *values, int count, cnn_error *error)
+{
+    int operand = add_derived_constant(model, x, name, DTYPE_I32, SHAPE(count), values, error);
+    return graph_add_node(model, op, name, (int[]){x, operand}, 2, NULL, error);
+}
+
+/* An average pool that covers its input becomes a mean, which suits any size. */
+static int add_feature_vector(graph *model, const usage *uses, const node *last_layer,
+                              cnn_error *error)
+{
+    int x = find_features(model, uses, last_layer);
+    const node *item = producer_of(model, uses, x);
+    const shape *before = item ? &model->tensors[item->inputs[0]].shape : NULL;
+    bool covers = item && item->op == OP_AVERAGE_POOL && is_vector(model, x) &&
+                  item->attributes.window.padding == PADDING_VALID &&
+                  item->attributes.window.size[0] == before->dims[1] &&
+                  item->attributes.window.size[1] == before->dims[2];
+    /* SqueezeNet and its like classify every place, and pool afterwards. */
+    if (covers || (!is_vector(model, last_layer->output) && model->tensors[x].shape.rank == 4))
+        return add_with_integers(model, OP_MEAN, "global_pool", covers ? item->inputs[0] : x,
+                                 (int32_t[]){1, 2}, 2, error);
+    if (model->tensors[x].shape.rank == 2)
+        return x;
+    return add_with_integers(model, OP_RESHAPE, "flatten", x,
+                             (int32_t[]){-1, (int32_t)width_of(model, x)}, 2, error);
+}
+
+static const node *last_layer_of(const graph *model)
+{
+    for (int i = model->node_count; i-- > 0;)
+        if (is_linear_layer(model->nodes[i].op))
+            return &model->nodes[i];
+    return NULL;
+}
+
+static bool cut_head(graph *model, cnn_error *error)
+{
+    const node *last_layer = last_layer_of(model);
+    if (last_layer) {
+        usage *uses = usage_of(model, error);
+        int features = uses ? add_feature_vector(model, uses, last_layer, error) : NO_TENSOR;
+        free(uses);
+        if (features == NO_TENSOR || !pass_cut(model, NULL, 0, &features, 1, error))
+            return false;
+    }
+    return last_layer_of(model) ||
+           FAIL(error, CNN_ERROR_UNSUPPORTED,
+                "the model has no layer before its last one, so there is nothing to start from");
+}
+
+/* Makes the input the result of a node that runs first, and a new tensor the input. */
+static bool put_in_front(graph *model, op_kind op, const char *name, shape form, int operand,
+                         cnn_error *error)
+{
+    int inner = model->inputs[0];
+    if (operand == NO_TENSOR || !graph_rename(model, inner, name, error))
+        return false;
+    int outer = graph_add_tensor(model, "input", DTYPE_F32, form, error);
+    if (outer == NO_TENSOR ||
+        !graph_append_node(model, &(node){op, 2, (int[]){outer, operand}, inner}, error))
+        return false;
+    model->inputs[0] = outer;
+    node first = model->nodes[model->node_count - 1];
+    memmove(model->nodes + 1, model->nodes, (size_t)(model->node_count - 1) * sizeof(node));
+    model->nodes[0] = first;
+    return true;
+}
+
+static bool check_float(graph *model, cnn_error *error)
+{
+    for (int i = 0; i < model->tensor_count; i++)
+        if (model->tensors[i].quantisation.count && !model->tensors[i].data)
+            return FAIL(error, CNN_ERROR_UNSUPPORTED,
+                        "the model computes in integers, and only a float one can be trained "
+                        "further; use the model that it was quantised from");
+    tensor *input = &model->tensors[model->inputs[0]];
+    /* A float model that takes bytes converts them itself. */
+    if (input->type == DTYPE_U8) {
+        input->type = DTYPE_F32;
+        model->preprocessing = (preprocessing){.known = true, .deviation = {1, 1, 1}};
+    }
+    return input->type == DTYPE_F32 ||
+           FAIL(error, CNN_ERROR_UNSUPPORTED, "the input '%s' is %s, not a float32 picture",
+                input->name, dtype_name(input->type));
+}
+
+static bool take_pictures(graph *model, cnn_error *error)
+{
+    shape form;
+    picture_layout layout;
+    bool guessed;
+    preprocessing *steps = &model->preprocessing;
+    if (!likely_input_shape(model, 0, &form, &guessed, error))
+        return false;
+    if (form.rank < 2 || !layout_of_shape(&form, steps, &layout) || form.dims[0] != layout.batch)
+        return FAIL(error, CNN_ERROR_UNSUPPORTED,
+                    "the input '%s' has the shape %s, which is not that of a batch of pictures",
+                    model->tensors[model->inputs[0]].name, shape_format(&form).text);
+    steps->height = layout.height;
+    steps->width = layout.width;
+    steps->channels = layout.channels;
+    shape pictures = SHAPE(UNKNOWN, layout.height, layout.width, layout.channels);
+    form.dims[0] = UNKNOWN;
+    if (!pass_set_input_shape(model, 0, form, error))
+        return false;
+    if (!layout.channels_first)
+        return pass_set_input_shape(model, 0, pictures, error);
+    int order = graph_add_constant(model, "channels_first/order", DTYPE_I32, SHAPE(4),
+                                   (int32_t[]){0, 3, 1, 2}, error);
+    return put_in_front(model, OP_TRANSPOSE, "channels_first", pictures, order, error);
+}
+
+bool body_extract(graph *model, cnn_error *error)
+{
+    int scores = scores_tensor(model);
+    if (scores == NO_TENSOR)
+        return FAIL(error, CNN_ERROR_UNSUPPORTED, "the model has no output");
+    if (!pass_cut(model, NULL, 0, &scores, 1, error) || !pass_optimise(model, error) ||
+        !pass_cut(model, NULL, 0, NULL, 0, error))
+        return false;
+    if (model->input_count != 1)
+        return FAIL(error, CNN_ERROR_UNSUPPORTED,
+                    "a classifier needs one input, the picture, and this model needs %d",
+                    model->input_count);
+    /* With the input's size known, more folds away. */
+    return check_float(model, error) && take_pictures(model, error) &&
+           pass_optimise(model, error) && infer_graph(model, error) && cut_head(model, error) &&
+           infer_graph(model, error);
+}
+
+bool body_resize(graph *body, int height, int width, cnn_error *error)
+{
+    preprocessing *steps = &body->preprocessing;
+    if (height == steps->height && width == steps->width)
+        return true;
+    size_t features = width_of(body, body->outputs[0]);
+    body->tensors[body->inputs[0]].shape = SHAPE(UNKNOWN, height, width, steps->channels);
+    /* A reshape to the old size may take the difference for more pictures. */
+    feed picture = {body->inputs[0], SHAPE(1, height, width, steps->channels)};
+    region memory = {0};
+    const tensor *tensors =
+        infer_tensors(body, &(plan_request){&picture, body->outputs, 1, 1}, &memory, error);
+    bool fits = tensors && shape_elements(&tensors[body->outputs[0]].shape) == features;
+    region_free(&memory);
+    if (!tensors && error->status == CNN_ERROR_MEMORY)
+        return false;
+    if (!fits)
+        return FAIL(error, CNN_ERROR_ARGUMENT,
+                    "its layers were made for %dx%d pictures, and do not fit --size %dx%d",
+                    steps->height, steps->width, height, width);
+    steps->height = height;
+    steps->width = width;
+    return infer_graph(body, error);
+}
+
+/* Applies `op` with a number for each channel, unless all are `neutral`. */
+static bool put_arithmetic_in_front(graph *model, op_kind op, const char *name, const float *values,
+                                    float neutral, cnn_error *error)
+{
+    int channels = model->preprocessing.channels, input = model->inputs[0];
+    bool needed = false;
+    for (int i = 0; i < channels; i++)
+        needed |= values[i] != neutral;
+    if (!needed)
+        return true;
+    const char *operand = region_format(&model->memory, error, "%s/by", name);
+    return operand && put_in_front(model, op, name, model->tensors[input].shape,
+                                   graph_add_constant(model, operand, DTYPE_F32, SHAPE(channels),
+                                                      values, error),
+                                   error);
+}
+
+/* The new input runs from 0 to 1. */
+static bool add_front(graph *model, const pixel_range *range, cnn_error *error)
+{
+    preprocessing *steps = &model->preprocessing;
+    float mean[3] = {0}, gain[3] = {0};
+    for (int i = 0; i < steps->channels; i++) {
+        mean[i] = range->mean[i] / UINT8_MAX;
+        gain[i] = UINT8_MAX / range->deviation[i];
+    }
+    steps->known = true;
+    for (size_t i = 0; i < COUNT_OF(steps->mean); i++) {
+        steps->mean[i] = 0;
+        steps->deviation[i] = UINT8_MAX;
+    }
+    return put_arithmetic_in_front(model, OP_MULTIPLY, "pixels/scale", gain, 1, error) &&
+           put_arithmetic_in_front(model, OP_SUBTRACT, "pixels/centre", mean, 0, error) &&
+           graph_rename(model, model->inputs[0], "input", error);
+}
+
+static int add_named(graph *model, op_kind op, const char *name, const int *inputs, int count,
+                     attributes settings, cnn_error *error)
+{
+    int index = graph_add_node(model, op, name, inputs, count, &settings, error);
+    return index != NO_TENSOR && graph_rename(model, index, name, error) ? index : NO_TENSOR;
+}
+
+static bool add_head(graph *model, int classes, cnn_error *error)
+{
+    int features = model->outputs[0];
+    int weights =
+        graph_add_constant(model, "logits/weights", DTYPE_F32,
+                           SHAPE((int64_t)width_of(model, features), classes), NULL, error);
+    if (weights == NO_TENSOR)
+        return false;
+    int bias = graph_add_constant(model, "logits/bias", DTYPE_F32, SHAPE(classes), NULL, error);
+    int logits = add_named(model, OP_DENSE, "logits", (int[]){features, weights, bias}, 3,
+                           (attributes){0}, error);
+    int softmax = add_named(model, OP_SOFTMAX, "softmax", &logits, 1, (attributes){0}, error);
+    int output = add_named(model, OP_ARG_MAX, "output", &softmax, 1,
+                           (attributes){.axis = 1, .type = DTYPE_I64}, error);
+    model->output_count = 0;
+    return output != NO_TENSOR && graph_mark_output(model, softmax, error) &&
+           graph_mark_output(model, output, error);
+}
+
+graph *body_complete(const graph *body, const pixel_range *range, int classes, cnn_error *error)
+{
+    graph *model = graph_copy(body, true, error);
+    if (model && add_front(model, range, error) && add_head(model, classes, error) &&
+        infer_graph(model, error)) {
+        model->label_count = model->property_count = 0;
+        return model;
+    }
+    graph_free(model);
+    return NULL;
+}

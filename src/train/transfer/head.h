@@ -1,0 +1,28 @@
+/* Fits a classifier's last layer to fixed features: logistic regression with a penalty on the
+ * squared weights. The problem is convex, so it needs neither a learning rate nor a seed. */
+#ifndef TRAIN_TRANSFER_HEAD_H
+#define TRAIN_TRANSFER_HEAD_H
+
+#include "train/loss.h"
+#include "train/workplace.h"
+
+typedef struct head_problem {
+    const float *features; /* [count, width] */
+    const int32_t *labels;
+    size_t count, width;
+} head_problem;
+
+typedef struct head_solution {
+    float *weights,
+        *bias;            /* [width, classes] and [classes]; both NULL if only figures are wanted */
+    double penalty;       /* 0 has it chosen by cross-validation */
+    double held_out_loss; /* the mean in that cross-validation */
+    tally fitted;
+} head_solution;
+
+/* The classes are those of the site's data. Features that are not finite give CNN_ERROR_DIVERGED.
+ */
+bool head_fit(const head_problem *problem, const workplace *site, head_solution *solution,
+              cnn_error *error);
+
+#endif

@@ -1,0 +1,155 @@
+/* Finds the model that --from names. */
+#include "train/transfer/pretrained.h"
+
+#include "base/path.h"
+#include "base/size.h"
+#include "base/units.h"
+#include "datasets/download.h"
+#include "formats/load.h"
+
+#include <dirent.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#define HUB "https://huggingface.co"
+#define WEIGHTS_FILE "model.safetensors"
+
+typedef struct published_net {
+    const char *name, *repository, *licence;
+    remote_file weights;
+} published_net;
+
+static const published_net PUBLISHED[] = {
+    {"resnet18",
+     "timm/resnet18.a1_in1k",
+     "Apache-2.0",
+     {WEIGHTS_FILE, 46807446, "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612"}},
+    {"resnet50",
+     "timm/resnet50.a1_in1k",
+     "Apache-2.0",
+     {WEIGHTS_FILE, 102469840, "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb"}},
+};
+
+/* A published name wins over a file of that name, which ./ then tells apart. */
+static const published_net *find_published(const char *name)
+{
+    for (const published_net *each = PUBLISHED; each < PUBLISHED + COUNT_OF(PUBLISHED); each++)
+        if (strcasecmp(name, each->name) == 0 || strcasecmp(name, each->repository) == 0)
+            return each;
+    return NULL;
+}
+
+static bool is_offline(void)
+{
+    const char *value = getenv("HF_HUB_OFFLINE");
+    return value && (!strcmp(value, "1") || !strcasecmp(value, "true") ||
+                     !strcasecmp(value, "yes") || !strcasecmp(value, "on"));
+}
+
+static bool fetch(const published_net *wanted, const char *folder, const char *path,
+                  const observer *watcher, region *memory, cnn_error *error)
+{
+    const char *hub = getenv("HF_ENDPOINT");
+    if (!hub || !*hub)
+        hub = HUB;
+    const char *address = region_format(memory, error, "%s%s%s/resolve/main", hub,
+                                        hub[strlen(hub) - 1] == '/' ? "" : "/", wanted->repository);
+    if (!address)
+        return false;
+    if (is_offline()) {
+        error_set(error, CNN_ERROR_IO, "HF_HUB_OFFLINE forbids a download");
+    } else {
+        observer_notice(watcher, NOTICE_INFO, "fetching %s (%s) into %s", wanted->repository,
+                        format_bytes(wanted->weights.size).text, folder);
+        if (path_make_folder(folder, error) &&
+            download(&wanted->weights, (const char *[]){address, NULL}, path, watcher, error))
+            return true;
+    }
+    if (error->status == CNN_ERROR_IO) {
+        error_prefix(error, "%s", wanted->name);
+        error_append(error, "\nget %s/%s/resolve/main/%s in another way, and name it with --from",
+                     HUB, wanted->repository, WEIGHTS_FILE);
+    }
+    return false;
+}
+
+static const char *locate_published(const published_net *wanted, const observer *watcher,
+                                    region *memory, cnn_error *error)
+{
+    const char *models = path_in_cache(memory, "models", error);
+    const char *folder = models ? path_join(memory, models, wanted->name, error) : NULL;
+    const char *path = folder ? path_join(memory, folder, WEIGHTS_FILE, error) : NULL;
+    if (!path)
+        return NULL;
+    observer_notice(watcher, NOTICE_INFO,
+                    "%s is %s, trained on ImageNet and published under the licence %s",
+                    wanted->name, wanted->repository, wanted->licence);
+    if (path_is_file(path)) {
+        if (download_is_intact(&wanted->weights, path))
+            return path;
+        observer_notice(watcher, NOTICE_WARNING, "%s is damaged, and is fetched again", path);
+    }
+    return fetch(wanted, folder, path, watcher, memory, error) ? path : NULL;
+}
+
+static bool is_named_as_model(const char *name)
+{
+    model_format format;
+    return name[0] != '.' && (format_from_extension(name, &format) ||
+                              strcasecmp(path_extension(name), ".safetensors") == 0);
+}
+
+/* A folder that is not a model itself stands for the one model in it. */
+static const char *locate_in_folder(const char *path, region *memory, cnn_error *error)
+{
+    model_format format;
+    if (sniff_path(path, &format, error))
+        return path;
+    const char *found = NULL;
+    int count = 0;
+    DIR *folder = opendir(path);
+    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+        if (is_named_as_model(entry->d_name) && count++ == 0)
+            found = path_join(memory, path, entry->d_name, error);
+    if (folder)
+        closedir(folder);
+    if (count != 1)
+        error_set(error, CNN_ERROR_INVALID, "%s: the folder holds %s; name the model's file", path,
+                  count ? "several models" : "no model");
+    return count == 1 ? found : NULL;
+}
+
+static void explain_unknown(const char *name, cnn_error *error)
+{
+    error_set(error, CNN_ERROR_IO,
+              "--from %s: there is no such file, and the nets that can be fetched are", name);
+    for (size_t i = 0; i < COUNT_OF(PUBLISHED); i++)
+        error_append(error, "%s %s", i ? "," : "", PUBLISHED[i].name);
+}
+
+graph *pretrained_load(const char *name, const observer *watcher, cnn_error *error)
+{
+    region memory = {0};
+    const published_net *published = find_published(name);
+    const char *path = published              ? locate_published(published, watcher, &memory, error)
+                       : path_is_folder(name) ? locate_in_folder(name, &memory, error)
+                                              : name;
+    graph *model = path ? model_load(path, &(load_options){.watcher = watcher}, NULL, error) : NULL;
+    if (!model && path == name && error->status == CNN_ERROR_IO && !path_is_file(name) &&
+        !path_is_folder(name))
+        explain_unknown(name, error);
+    region_free(&memory);
+    return model;
+}
+
+const char *pretrained_title(const char *name, region *memory, cnn_error *error)
+{
+    const published_net *published = find_published(name);
+    if (published)
+        return published->name;
+    size_t length = strlen(name);
+    while (length > 1 && name[length - 1] == '/')
+        length--;
+    const char *trimmed = region_text(memory, name, length, error);
+    return trimmed ? path_name(trimmed) : NULL;
+}

@@ -1,0 +1,14 @@
+/* What --from names: a published net, which is downloaded once, or a model of the user's. */
+#ifndef TRAIN_TRANSFER_PRETRAINED_H
+#define TRAIN_TRANSFER_PRETRAINED_H
+
+#include "base/progress.h"
+#include "graph/graph.h"
+
+/* The model as it is stored. Messages name it. */
+graph *pretrained_load(const char *name, const observer *watcher, cnn_error *error);
+
+/* What to call it in a model, which must not depend on where files lay. Lies in `memory`. */
+const char *pretrained_title(const char *name, region *memory, cnn_error *error);
+
+#endif

@@ -1,0 +1,111 @@
+/* Tries the usual pixel ranges on a model. */
+#include "train/transfer/range.h"
+
+#include "train/transfer/features.h"
+#include "train/transfer/head.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    FEWEST_SAMPLES = 100,
+    MOST_SAMPLES = 600,
+};
+
+/* The FLOPs to spend on each range, as far as the limits on samples allow. */
+#define WORK 3e11
+/* The commoner ranges come first, and chance should not displace them. */
+#define CLEARLY_LOWER 0.9
+
+static const struct usual_range {
+    const char *name;
+    int channels; /* 0 if it suits any */
+    pixel_range range;
+} USUAL[] = {
+
+    {"-1 to 1", 0, {{127.5F, 127.5F, 127.5F}, {127.5F, 127.5F, 127.5F}}},
+    {"0 to 1", 0, {{0, 0, 0}, {255, 255, 255}}},
+    {"0 to 255", 0, {{0, 0, 0}, {1, 1, 1}}},
+    {"ImageNet's mean and deviation",
+     3,
+     {{123.675F, 116.28F, 103.53F}, {58.395F, 57.12F, 57.375F}}},
+    {"0 to 255 less ImageNet's mean", 3, {{123.675F, 116.28F, 103.53F}, {1, 1, 1}}},
+};
+
+static bool score_model(const graph *model, const workplace *site, double *loss, cnn_error *error)
+{
+    boundary head;
+    if (!boundary_find(model, FREEZE_ALL, &head, error))
+        return false;
+    const dataset *data = site->data;
+    double affordable = fmax(fmin(WORK / head.frozen_flops, MOST_SAMPLES), FEWEST_SAMPLES);
+    batch_request samples = {PART_TRAIN, 0, MIN((uint32_t)affordable, data->counts[PART_TRAIN]),
+                             .shuffle = true};
+    size_t width = shape_elements(&head.form);
+    float *features = memory_new(samples.count, width * sizeof(float), error);
+    int32_t *labels = features ? memory_new(samples.count, sizeof *labels, error) : NULL;
+    for (uint32_t i = 0; labels && i < samples.count; i++)
+        labels[i] = dataset_label(data, PART_TRAIN, batch_sample(data, &samples, i));
+    head_problem problem = {features, labels, samples.count, width};
+    head_solution solution = {0};
+    bool ok = labels && features_sample(model, &head, &samples, site, features, error) &&
+              head_fit(&problem, site, &solution, error);
+    *loss = ok ? solution.held_out_loss : INFINITY;
+    free(labels);
+    free(features);
+    /* The wrong range may well overflow. */
+    return ok || error->status == CNN_ERROR_DIVERGED;
+}
+
+/* Passes on only a wish to stop, since a bar for each part of each trial would be noise. */
+typedef struct trials {
+    const observer *watcher;
+    uint64_t done;
+} trials;
+
+static bool report(trials *progress, cnn_error *error)
+{
+    return observer_progress(progress->watcher, "trying pixel ranges", progress->done,
+                             COUNT_OF(USUAL), "ranges", error);
+}
+
+static bool relay_progress(void *progress, const char *task, uint64_t done, uint64_t total,
+                           const char *unit)
+{
+    (void)task, (void)done, (void)total, (void)unit;
+    cnn_error ignored;
+    return report(progress, &ignored);
+}
+
+bool range_choose(const graph *body, const workplace *site, pixel_range *chosen, cnn_error *error)
+{
+    trials progress = {site->watcher};
+    workplace quiet = *site;
+    quiet.watcher = &(observer){.progress = relay_progress, .user = &progress};
+    const struct usual_range *best = USUAL;
+    double lowest = INFINITY;
+    for (; progress.done < COUNT_OF(USUAL); progress.done++) {
+        const struct usual_range *each = &USUAL[progress.done];
+        if (each->channels && each->channels != body->preprocessing.channels)
+            continue;
+        double loss = INFINITY;
+        graph *model = body_complete(body, &each->range, site->data->label_count, error);
+        bool ok = model && score_model(model, &quiet, &loss, error);
+        graph_free(model);
+        if (!ok)
+            return false;
+
+        if (loss < CLEARLY_LOWER * lowest) {
+            lowest = loss;
+            best = each;
+        }
+    }
+    if (!report(&progress, error))
+        return false;
+    observer_notice(site->watcher, NOTICE_INFO,
+                    "the model does not state its pixel range; of the usual ones, %s works best on "
+                    "your images (--mean and --std set it)",
+                    best->name);
+    *chosen = best->range;
+    return true;
+}

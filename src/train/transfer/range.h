@@ -1,0 +1,12 @@
+/* Finds out what range of pixels a foreign model was trained on, which its file does not say. */
+#ifndef TRAIN_TRANSFER_RANGE_H
+#define TRAIN_TRANSFER_RANGE_H
+
+#include "train/transfer/body.h"
+#include "train/workplace.h"
+
+/* Tries the usual ranges on a sample of the training part, and takes the one whose features tell
+ * the classes apart best. Tells the observer which. */
+bool range_choose(const graph *body, const workplace *site, pixel_range *chosen, cnn_error *error);
+
+#endif

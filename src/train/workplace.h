@@ -1,0 +1,17 @@
+/* What every pass of a run over its data works with. All of it is borrowed. */
+#ifndef TRAIN_WORKPLACE_H
+#define TRAIN_WORKPLACE_H
+
+#include "datasets/dataset.h"
+#include "ops/compute.h"
+#include "train/cluster.h"
+
+typedef struct workplace {
+    const dataset *data;
+    const compute *machine;
+    pool *workers;
+    const cluster *peers;    /* or NULL */
+    const observer *watcher; /* or NULL */
+} workplace;
+
+#endif
