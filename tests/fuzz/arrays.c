@@ -48,7 +48,6 @@ static bool read_safetensors(workshop *shop, bytes input)
     const stored_tensor *first;
     if (!safetensors_read(input, &shop->memory, &first, &shop->error))
         return false;
-    safetensors_require(first, "conv1.weight", &shop->error);
     for (const stored_tensor *item = first; item; item = item->next) {
         /* No element is smaller than a byte. */
         float *values = region_new(&shop->memory, item->data.size, sizeof(float), &shop->error);
