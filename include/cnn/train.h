@@ -48,6 +48,12 @@ typedef struct cnn_train_options {
     void *user;
     int threads;    /* 0 means all the cores */
     int no_augment; /* nonzero: train on the pictures as they are */
+
+    const void *reserved; /* ignored; it fills what is padding for older callers on 32-bit ARM */
+    /* In place of a net, a model to fine-tune: its path, or "resnet18" or "resnet50", which are
+     * downloaded once. */
+    const char *from;
+    const char *freeze; /* what of it stays as it is: "none", "early", "all" or "auto" */
 } cnn_train_options;
 
 /* Builds `net` or `net_text` with random weights from `seed`: to check a design, or to time or
@@ -56,7 +62,7 @@ typedef struct cnn_train_options {
 CNN_API cnn_status cnn_build(const cnn_train_options *options, cnn_model **model, cnn_error *error);
 
 /* Builds the net, trains it and returns the model, whose contexts have one thread each. Nothing is
- * written but the cache of a data set: save the model with cnn_export. On failure `*model` is
+ * written but the cache folder: save the model with cnn_export. On failure `*model` is
  * NULL. */
 CNN_API cnn_status cnn_train(const cnn_train_options *options, cnn_model **model, cnn_error *error);
 

@@ -11,7 +11,8 @@
 #define ASSERT_DONE(call) ASSERT_OK((call) == CNN_OK)
 
 enum {
-    PIXELS = TINY_SIDE * TINY_SIDE * 3
+    PIXELS = TINY_SIDE * TINY_SIDE * 3,
+    COUNT = 200 /* of the training samples */
 };
 
 static const char *tiny_path(void)
@@ -287,18 +288,45 @@ static int observe(void *user, const cnn_progress *progress)
     return seen->cancellations;
 }
 
-START_TEST(trains_on_arrays_and_can_be_cancelled)
+/* Class k has channel k at its brightest. */
+static uint8_t *coloured_pixels(int32_t labels[COUNT])
 {
-    enum {
-        COUNT = 200
-    };
     uint8_t *pixels = random_pixels((size_t)COUNT * PIXELS);
-    int32_t labels[COUNT];
     for (int i = 0; i < COUNT; i++) {
         labels[i] = i % TINY_CLASSES;
         for (int at = labels[i]; at < PIXELS; at += 3)
             pixels[i * PIXELS + at] = UINT8_MAX;
     }
+    return pixels;
+}
+
+START_TEST(fine_tunes_on_arrays)
+{
+    int32_t labels[COUNT];
+    watch seen = {100};
+    cnn_train_options options = {
+        sizeof options,      .train = {coloured_pixels(labels), labels, COUNT},
+        .height = TINY_SIDE, .width = TINY_SIDE,
+        .channels = 3,       .class_count = TINY_CLASSES,
+        .progress = observe, .user = &seen,
+        .threads = 1,        .from = tiny_path(),
+        .freeze = "all"};
+    cnn_model *model;
+    ASSERT_DONE(cnn_train(&options, &model, &test_error));
+    ck_assert(seen.accuracy > 0.9);
+    ck_assert_str_eq(cnn_model_label(model, 1), "1");
+    cnn_model_free(model);
+    options.freeze = "most";
+    ASSERT_FAILS(cnn_train(&options, &model, &test_error) == CNN_OK, "'most'");
+    options.net = "linear";
+    ASSERT_FAILS(cnn_train(&options, &model, &test_error) == CNN_OK, "only one of");
+}
+END_TEST
+
+START_TEST(trains_on_arrays_and_can_be_cancelled)
+{
+    int32_t labels[COUNT];
+    const uint8_t *pixels = coloured_pixels(labels);
     watch seen = {100};
     cnn_train_options options = {sizeof options,
                                  .train = {pixels, labels, COUNT},
@@ -346,5 +374,6 @@ void test_cases(TCase *cases)
     tcase_add_loop_test(cases, a_model_is_not_exported_over_itself, 0, 2);
     tcase_add_test(cases, export_options_are_followed_or_refused);
     tcase_add_test(cases, builds_a_net_without_training);
+    tcase_add_test(cases, fine_tunes_on_arrays);
     tcase_add_test(cases, trains_on_arrays_and_can_be_cancelled);
 }
