@@ -1,6 +1,7 @@
 """Small files that claim to be huge are refused, with the cause, under a cap on memory."""
 
 import gzip
+import json
 import random
 import resource
 import struct
@@ -72,6 +73,15 @@ def doubling_functions(depth):
     return f"node {call('y', 0)} library {{ {library} {last} }}".encode()
 
 
+def safetensors(header):
+    return struct.pack("<Q", len(header)) + header
+
+
+def overlapping_tensors(count):
+    entry = {"dtype": "F32", "shape": [25000], "data_offsets": [0, 100_000]}
+    return safetensors(json.dumps({f"w{i}": entry for i in range(count)}).encode()) + bytes(100_000)
+
+
 MODELS = {
     "tensors.cnn": (cnn_file(struct.pack("<I", 1_000_000)), "damaged"),
     "weights.cnn": (
@@ -83,6 +93,12 @@ MODELS = {
         struct.pack("<I4s6HiIII", 20, b"TFL3", 10, 12, 4, 0, 8, 0, 12, 3, 4, 2**30),
         "beyond its end",
     ),
+    "header.safetensors": (struct.pack("<Q", 90_000_000) + b'{"a":{"dtype":"F32"', "truncated"),
+    "weights.safetensors": (
+        safetensors(b'{"a":{"dtype":"F32","shape":[500000000],"data_offsets":[0,2000000000]}}'),
+        "truncated",
+    ),
+    "overlap.safetensors": (overlapping_tensors(12000), "overlap"),
     "elements.pbtxt": (plus_input(ones("c", 2**20, 2**20), "c"), "elements"),
     "repeated.pbtxt": (plus_input(ones("c", 2**30), "c"), TOO_LARGE_CONSTANTS),
     "repeated-often.pbtxt": (

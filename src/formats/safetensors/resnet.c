@@ -298,13 +298,24 @@ static bool build_graph(builder *build)
            graph_mark_output(model, scores, build->error) && graph_validate(model, build->error);
 }
 
+/* Each tensor is copied, so the same bytes under many names would take memory without limit. */
+static bool fits_in_file(const stored_tensor *first, bytes file, cnn_error *error)
+{
+    uint64_t total = 0;
+    for (const stored_tensor *item = first; item; item = item->next)
+        total += item->data.size;
+    return total <= file.size ||
+           FAIL(error, CNN_ERROR_INVALID, "the file is damaged: its tensors overlap");
+}
+
 graph *resnet_read(bytes file, cnn_error *error)
 {
     region memory = {0};
     const stored_tensor *first;
     builder build = {.model = graph_new(error), .depth = STEM_AND_HEAD, .error = error};
-    if (build.model && !(safetensors_read(file, &memory, &first, error) &&
-                         index_weights(&build, first, &memory) && build_graph(&build))) {
+    if (build.model &&
+        !(safetensors_read(file, &memory, &first, error) && fits_in_file(first, file, error) &&
+          index_weights(&build, first, &memory) && build_graph(&build))) {
         graph_free(build.model);
         build.model = NULL;
     }

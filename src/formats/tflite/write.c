@@ -140,7 +140,7 @@ static bool has_channel_scales(op_kind op, const tensor *weights)
     int axis = weights->quantisation.axis;
     if (op == OP_DEPTHWISE)
         return axis >= 2 && weights->quantisation.count == form->dims[2] * form->dims[3];
-    return axis == form->rank - 1;
+    return axis == form->rank - 1 && weights->quantisation.count == form->dims[axis];
 }
 
 static int export_weights(exporter *state, const node *item)
@@ -243,7 +243,7 @@ static int export_inputs(exporter *state, const node *item, int32_t *inputs, exp
     inputs[0] = export_tensor(state, item->inputs[0]);
     if (item->op <= OP_DENSE) {
         inputs[1] = export_weights(state, item);
-        inputs[2] = export_bias(state, item);
+        inputs[2] = inputs[1] == NO_TENSOR ? NO_TENSOR : export_bias(state, item);
         return 3;
     }
     int count = item->input_count;

@@ -226,6 +226,29 @@ START_TEST(damaged_files_fail_with_a_message_or_can_be_written_again)
 }
 END_TEST
 
+/* More scales than output channels: one for each input channel, or for each weight. */
+START_TEST(scales_that_do_not_go_by_output_channel_are_refused)
+{
+    static const float scales[] = {1, 1, 1, 1, 1, 1, 1, 1};
+    static const int32_t zeros[COUNT_OF(scales)];
+    graph *model = graph_new(&test_error);
+    ASSERT_OK(model);
+    int x = graph_add_input(model, "x", DTYPE_I8, SHAPE(1, 1, 1, 4), &test_error);
+    int w = graph_add_constant(model, "w", DTYPE_I8, SHAPE(1, 1, 4, 2), NULL, &test_error);
+    attributes settings = {.window = {.stride = {1, 1}, .dilation = {1, 1}}};
+    int y = graph_add_node(model, OP_CONV, "y", (int[]){x, w}, 2, &settings, &test_error);
+    ASSERT_OK(y != NO_TENSOR && graph_mark_output(model, y, &test_error));
+    model->tensors[y].type = DTYPE_I8;
+    model->tensors[x].quantisation = model->tensors[y].quantisation =
+        (quantisation){1, 0, scales, zeros};
+    model->tensors[w].quantisation = (quantisation){_i ? 8 : 4, _i ? 3 : 2, scales, zeros};
+    buffer file = {0};
+    ASSERT_FAILS(tflite_write(model, &file, &test_error), "go by output channel");
+    buffer_free(&file);
+    graph_free(model);
+}
+END_TEST
+
 START_TEST(a_cycle_is_refused)
 {
     static const int32_t first[] = {0}, second[] = {1};
@@ -292,6 +315,7 @@ void test_cases(TCase *cases)
     tcase_add_test(cases, every_truncation_is_refused);
     tcase_add_loop_test(cases, damaged_files_fail_with_a_message_or_can_be_written_again, 0,
                         OP_COUNT);
+    tcase_add_loop_test(cases, scales_that_do_not_go_by_output_channel_are_refused, 0, 2);
     tcase_add_test(cases, a_cycle_is_refused);
     tcase_add_test(cases, one_object_behind_many_offsets_is_refused);
     tcase_add_test(cases, metadata_gives_labels_and_the_pixel_range);
