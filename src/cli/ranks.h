@@ -5,7 +5,8 @@
 
 #include "train/cluster.h"
 
-/* Gives a size of 1, and no functions, to a process that was started alone. */
+/* Gives a size of 1, and no functions, to a process that was started alone. `ranks` must not
+ * move afterwards. */
 bool ranks_join(cluster *ranks, cnn_error *error);
 /* Waits for the others. */
 void ranks_leave(const cluster *ranks);

@@ -7,7 +7,9 @@
 #include <time.h>
 
 enum {
-    LARGEST_MESSAGE = 1 << 28, /* elements; MPI counts in ints */
+    LARGEST_MESSAGE = 1 << 28, /* bytes; MPI counts in ints */
+    LARGEST_PIECE = 1 << 18,   /* floats */
+    FEW_FLOATS = 1 << 12,      /* for these, the number of rounds matters more than their size */
     NAP_NANOSECONDS = 50 * 1000,
     LONG_NAP_NANOSECONDS = 2 * 1000 * 1000,
 };
@@ -28,15 +30,50 @@ static void wait_for(MPI_Request *request)
     }
 }
 
+/* Sends one piece to the next rank, and receives another from the one before. */
+static void pass_on(const cluster *ranks, const float *values, span sent, float *into,
+                    span received)
+{
+    MPI_Request sending, receiving;
+    MPI_Irecv(into, (int)(received.end - received.begin), MPI_FLOAT,
+              (ranks->rank + ranks->size - 1) % ranks->size, 0, MPI_COMM_WORLD, &receiving);
+    MPI_Isend(values + sent.begin, (int)(sent.end - sent.begin), MPI_FLOAT,
+              (ranks->rank + 1) % ranks->size, 0, MPI_COMM_WORLD, &sending);
+    wait_for(&receiving);
+    wait_for(&sending);
+}
+
+/* Each piece goes round the ring once to be summed and once to be handed out, so a rank sends
+ * under twice the array however many there are. Open MPI's non-blocking sum in place uses a tree,
+ * whose root sends and receives all of it at each level. */
+static void sum_round_ring(const cluster *ranks, float *values, size_t count)
+{
+    static float incoming[LARGEST_PIECE];
+    size_t size = (size_t)ranks->size, first = (size_t)ranks->rank + 2 * size;
+    for (size_t round = 0; round < 2 * (size - 1); round++) {
+        span sent = span_share(count, 1, (first - round) % size, size);
+        span received = span_share(count, 1, (first - round - 1) % size, size);
+        bool summing = round < size - 1;
+        pass_on(ranks, values, sent, summing ? incoming : values + received.begin, received);
+        if (summing)
+            MPI_Reduce_local(incoming, values + received.begin,
+                             (int)(received.end - received.begin), MPI_FLOAT, MPI_SUM);
+    }
+}
+
 static void sum(void *user, float *values, size_t count)
 {
-    (void)user;
-    for (size_t at = 0; at < count; at += LARGEST_MESSAGE) {
+    const cluster *ranks = user;
+    if (count <= FEW_FLOATS) {
         MPI_Request request;
-        MPI_Iallreduce(MPI_IN_PLACE, values + at, (int)MIN(count - at, LARGEST_MESSAGE), MPI_FLOAT,
-                       MPI_SUM, MPI_COMM_WORLD, &request);
+        MPI_Iallreduce(MPI_IN_PLACE, values, (int)count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD,
+                       &request);
         wait_for(&request);
+        return;
     }
+    size_t lap = (size_t)ranks->size * LARGEST_PIECE;
+    for (size_t at = 0; at < count; at += lap)
+        sum_round_ring(ranks, values + at, MIN(count - at, lap));
 }
 
 static int lowest(void *user, int value)
@@ -67,7 +104,7 @@ bool ranks_join(cluster *ranks, cnn_error *error)
         return true;
     int support;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &support);
-    *ranks = (cluster){.sum = sum, .lowest = lowest, .broadcast = broadcast};
+    *ranks = (cluster){.sum = sum, .lowest = lowest, .broadcast = broadcast, .user = ranks};
     MPI_Comm_rank(MPI_COMM_WORLD, &ranks->rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks->size);
     MPI_Comm neighbours;

@@ -9,9 +9,9 @@
 #include <string.h>
 
 enum {
-    /* 2 MB: long beside a network's latency, and short enough to stay in cache while it is summed.
-     */
-    BUCKET_FLOATS = 1 << 19
+    /* A bucket has 512 KB for each rank: long beside a network's latency, and short enough to stay
+     * in cache while it is summed. */
+    FLOATS_A_RANK = 1 << 17
 };
 
 struct exchange {
@@ -29,9 +29,10 @@ struct exchange {
 static void *follow(void *argument)
 {
     exchange *traffic = argument;
+    size_t bucket = (size_t)traffic->peers->size * FLOATS_A_RANK;
     pthread_mutex_lock(&traffic->lock);
     while (!traffic->closing) {
-        size_t end = traffic->summed_from, begin = end - MIN(end, BUCKET_FLOATS);
+        size_t end = traffic->summed_from, begin = end - MIN(end, bucket);
         if (begin == end || begin < traffic->ready_from) {
             pthread_cond_wait(&traffic->changed, &traffic->lock);
             continue;

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 PROGRAM = Path(__file__).resolve().parents[2] / "build-mpi/cnn"
-NET = "input 16x16x3\nconv 3x3 8\npool\nconv 3x3 16\npool\ndense 32\ndense classes\n"
+NET = "input 16x16x3\nconv 3x3 8\npool\nconv 3x3 16\npool\ndense 2000\ndense classes\n"
 # Tests may run as root in a container, on fewer cores than ranks.
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe"]
 
