@@ -27,4 +27,5 @@ full_sources += files(
   'transfer/range.c',
   'transfer/stages.c',
   'transfer/start.c',
+  'transfer/trainable.c',
 )

@@ -242,6 +242,10 @@ void recipe_fill_transfer_input(train_settings *settings, const dataset *data,
     choose(&settings->digits, source->digit || (data->digits && source->channels == 1));
     choose(&settings->standardise, STANDARDISE_NONE);
     choose(&settings->freeze, FREEZE_AUTO);
+}
+
+void recipe_fill_transfer_split(train_settings *settings, const dataset *data)
+{
     choose(&settings->limit, 0);
     choose(&settings->patience, 0);
     double count = data->counts[PART_TRAIN];
@@ -258,11 +262,9 @@ void recipe_fill_transfer_input(train_settings *settings, const dataset *data,
 
 /* Adam moves every weight by about its rate, so that is a share of the weights' size. A short run
  * has no time to recover from its first steps. */
-static double transfer_rate(const train_settings *settings, uint32_t count, double share,
-                            double weight)
+static double transfer_rate(double steps, double share, double weight)
 {
-    double steps = (settings->epochs - 1) * (double)divide_up(count, (size_t)settings->batch);
-    double rate = share * weight * MIN(MAX(steps, 1) / FULL_RATE_STEPS, 1);
+    double rate = share * weight * MIN(steps / FULL_RATE_STEPS, 1);
     /* To two digits, as a person would choose it. */
     double unit = pow(10, floor(log10(rate)) - 1);
     return round(rate / unit) * unit;
@@ -278,12 +280,14 @@ void recipe_fill_transfer(train_settings *settings, const dataset *data, double 
     choose(&settings->recipe, RECIPE_DEFAULT);
     if (settings->recipe == RECIPE_TUTORIAL)
         fill_tutorial(settings);
-    choose(&settings->epochs,
-           settings->freeze == FREEZE_ALL
-               ? 1
-               : 1 + (int)MAX(MIN(affordable, usual.most_epochs), usual.fewest_epochs));
+    int later_epochs = (int)MAX(MIN(affordable, usual.most_epochs), usual.fewest_epochs);
+    choose(&settings->epochs, 1 + later_epochs);
+    /* A run of one epoch may be resumed with more. */
+    if (settings->epochs > 1)
+        later_epochs = settings->epochs - 1;
     choose(&settings->batch, count < FEW_IMAGES ? MIN(usual.batch, 16) : usual.batch);
-    usual.rate = transfer_rate(settings, count, usual.rate, weight);
+    double steps = later_epochs * (double)divide_up(count, (size_t)settings->batch);
+    usual.rate = transfer_rate(steps, usual.rate, weight);
     fill_optimiser(settings, &usual);
     /* Features can be stored only if the pictures stay the same. */
     choose(&settings->augment, whole ? AUGMENT_AUTO : AUGMENT_NONE);

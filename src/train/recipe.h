@@ -16,10 +16,12 @@ int recipe_fill_input(train_settings *settings, const dataset *data, const net *
 /* Fills the rest, once the data is loaded. `flops` are those of one image's forward pass. */
 void recipe_fill(train_settings *settings, const dataset *data, const net *design, double flops);
 
-/* The same two for fine-tuning a model that prepares pictures by `source`. `flops` are those of the
- * trained layers, and `weight` is the usual size of their weights. */
+/* For fine-tuning a model that prepares pictures by `source`, in this order: the input, the split
+ * once it is known what can be trained, and the rest. `flops` are those of the trained layers, and
+ * `weight` is the usual size of their weights. */
 void recipe_fill_transfer_input(train_settings *settings, const dataset *data,
                                 const preprocessing *source);
+void recipe_fill_transfer_split(train_settings *settings, const dataset *data);
 void recipe_fill_transfer(train_settings *settings, const dataset *data, double flops,
                           double weight);
 

@@ -44,6 +44,22 @@ static bool share_checkpoint(const cluster *peers, mapped_file *file, bool *foun
     return true;
 }
 
+/* The checkpoint has all that is needed, so a file that has gone does no harm, and nothing is
+ * downloaded just to be compared. */
+static void warn_if_source_differs(const run *state)
+{
+    const char *from = state->job->from, *then = graph_property(state->model, PROPERTY_FROM_HASH);
+    cnn_error unused;
+    graph *source =
+        from && then && access(from, F_OK) == 0 ? pretrained_load(from, NULL, &unused) : NULL;
+    if (source && pretrained_hash(source) != strtoull(then, NULL, 10))
+        observer_notice(state->job->watcher, NOTICE_WARNING,
+                        "%s is not the model that the checkpoint's run started from; going on with "
+                        "the checkpoint",
+                        from);
+    graph_free(source);
+}
+
 static bool check_origin(run *state, cnn_error *error)
 {
     const char *from = state->job->from, *then = graph_property(state->model, PROPERTY_FROM);
@@ -54,6 +70,7 @@ static bool check_origin(run *state, cnn_error *error)
         return FAIL(error, CNN_ERROR_ARGUMENT,
                     "--from has changed, and the checkpoint's run started from %s; " START_AFRESH,
                     then ? then : "scratch");
+    warn_if_source_differs(state);
     return !state->design || net_hash(state->design) == state->record.net_hash ||
            FAIL(error, CNN_ERROR_ARGUMENT,
                 "--net has changed, and %s is not the checkpoint's net; " START_AFRESH,

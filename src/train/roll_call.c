@@ -1,5 +1,6 @@
 /* Makes sure that all ranks are about to do the same run. */
 #include "train/run.h"
+#include "train/transfer/pretrained.h"
 
 /* What the leader tells the others. Their machines may have another word size. */
 typedef struct roll {
@@ -15,11 +16,7 @@ enum {
 static uint64_t hash_model(const run *state)
 {
     const graph *model = state->model;
-    uint64_t hash = state->record.net_hash;
-    for (int i = 0; graph_property(model, PROPERTY_FROM) && i < model->tensor_count; i++)
-        if (model->tensors[i].data)
-            hash = hash_bytes(hash, model->tensors[i].data, tensor_bytes(&model->tensors[i]));
-    return hash;
+    return graph_property(model, PROPERTY_FROM) ? pretrained_hash(model) : state->record.net_hash;
 }
 
 static bool match_settings(const cluster *peers, const train_settings *own, cnn_error *error)

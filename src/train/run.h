@@ -36,6 +36,9 @@ typedef struct run {
 bool run_start(run *state, cnn_error *error);
 void run_end(run *state);
 
+/* Sets a property of the model, in decimal. */
+bool run_set_number(run *state, const char *key, uint64_t value, cnn_error *error);
+
 /* Names the files that go with the model, and makes sure that they can be written. */
 bool run_check_files(run *state, cnn_error *error);
 /* Left in place, an earlier run's checkpoint would be taken for this run's by --resume. */
@@ -46,6 +49,8 @@ bool run_open_data(run *state, cnn_error *error);
 bool run_narrow_data(run *state, cnn_error *error);
 /* Gives the model the data's labels, and the settings' ways of preparing a picture. */
 bool run_label_model(run *state, cnn_error *error);
+/* This rank's share of what its machine has free. */
+uint64_t run_available_memory(const run *state);
 /* Decodes the pictures for the model, if there is the memory to train it. */
 bool run_load_data(run *state, bool afresh, cnn_error *error);
 

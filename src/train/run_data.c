@@ -38,13 +38,17 @@ bool run_label_model(run *state, cnn_error *error)
     return true;
 }
 
+uint64_t run_available_memory(const run *state)
+{
+    const cluster *peers = state->site.peers;
+    return machine_available_memory() / (uint64_t)(peers ? peers->machine_size : 1);
+}
+
 static bool check_memory(run *state, cnn_error *error)
 {
     const train_settings *settings = &state->record.settings;
-    const cluster *peers = state->site.peers;
     uint32_t batch = MIN((uint32_t)settings->batch, state->data->counts[PART_TRAIN]);
-    uint64_t available = machine_available_memory() / (uint64_t)(peers ? peers->machine_size : 1);
-    return budget_check(state->model, settings, batch, &state->site, available,
+    return budget_check(state->model, settings, batch, &state->site, run_available_memory(state),
                         &state->memory_needed, error);
 }
 

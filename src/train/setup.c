@@ -115,7 +115,7 @@ static bool prepare_in_turn(run *state, const run_position *resumed, cnn_error *
            cluster_agree(peers, first || prepare_model(state, resumed, error), error);
 }
 
-static bool set_number(run *state, const char *key, uint64_t value, cnn_error *error)
+bool run_set_number(run *state, const char *key, uint64_t value, cnn_error *error)
 {
     const char *text = region_format(&state->memory, error, "%" PRIu64, value);
     return text && graph_set_property(state->model, key, text, error);
@@ -129,8 +129,8 @@ static bool start_trainer(run *state, const run_position *resumed, cnn_error *er
     record->data_hash = state->data->fingerprint;
     record->compute_hash = record_compute_hash(&state->site);
     *coach = (trainer){&record->settings, &state->site, .first_epoch = tuning};
-    if (!set_number(state, PROPERTY_SPLIT_SEED, record->settings.seed, error) ||
-        !set_number(state, PROPERTY_SPLIT_IDENTITY, state->data->identity, error) ||
+    if (!run_set_number(state, PROPERTY_SPLIT_SEED, record->settings.seed, error) ||
+        !run_set_number(state, PROPERTY_SPLIT_IDENTITY, state->data->identity, error) ||
         (tuning && !transfer_reserve(state, error)) ||
         !trainer_start(coach, state->model, !resumed && !tuning, error))
         return false;

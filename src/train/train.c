@@ -98,11 +98,12 @@ static bool run_steps(run *state, forecast *guess, epoch_result *result, cnn_err
 }
 
 /* Scores the weights of `epoch`, from the latest features that they leave valid. */
-static bool measure(run *state, int epoch, dataset_part part, evaluation *result, cnn_error *error)
+static bool measure(run *state, int epoch, dataset_part part, const observer *watcher,
+                    evaluation *result, cnn_error *error)
 {
     const feature_set *stored = epoch == 1 ? &state->head_inputs : state->coach.stored;
     workplace site = state->site;
-    site.watcher = &(observer){.progress = watch_evaluation, .user = state};
+    site.watcher = watcher;
     return evaluate_graph(state->model, stored && stored->computed ? stored : NULL, &site, part,
                           result, error);
 }
@@ -112,7 +113,7 @@ static bool is_best_so_far(const run *state, score validation)
     const run_record *record = &state->record;
     if (!record->best_epoch)
         return true;
-    if (is_on_approval(state))
+    if (is_fine_tuning(state))
         return transfer_approves(state, validation);
     return validation.loss < record->history[record->best_epoch - 1].validation.loss;
 }
@@ -142,9 +143,10 @@ static bool export_frozen(const run *state, cnn_error *error)
 static bool assess(run *state, epoch_result *result, cnn_error *error)
 {
     evaluation validation = {0};
+    observer relay = {.progress = watch_evaluation, .user = state};
     trainer_swap_average(&state->coach);
-    bool ok = measure(state, result->epoch, PART_VALIDATION, &validation, error) &&
-              measure(state, result->epoch, PART_TEST, &state->test, error) &&
+    bool ok = measure(state, result->epoch, PART_VALIDATION, &relay, &validation, error) &&
+              measure(state, result->epoch, PART_TEST, &relay, &state->test, error) &&
               trainer_check_finite(&state->coach, validation.total.loss + state->test.total.loss,
                                    error) &&
               cluster_agree(
@@ -232,6 +234,13 @@ static bool run_epochs(run *state, cnn_error *error)
     for (epoch_result result; ok && !is_finished(state);)
         ok = learn_epoch(state, &guess, &result, error) &&
              cluster_agree(state->site.peers, close_epoch(state, &result, error), error);
+    if (!ok && error->status == CNN_ERROR_DIVERGED && is_on_approval(state) &&
+        state->record.best_epoch) {
+        observer_notice(state->job->watcher, NOTICE_WARNING, "%s; an earlier epoch is kept",
+                        error->message);
+        state->test_is_current = false;
+        return true;
+    }
     /* Until its last layer is fitted, a fine-tuning run has nothing worth saving. */
     if (ok || error->status != CNN_ERROR_CANCELLED || !state->checkpoint_path ||
         state->coach.position.epoch < state->coach.first_epoch)
@@ -251,9 +260,9 @@ static bool settle_on_weights(run *state, cnn_error *error)
     if (state->record.best_epoch)
         memcpy(coach->state.weights, state->best, coach->weight_count * sizeof(float));
     int epoch = state->record.best_epoch ? state->record.best_epoch : coach->position.epoch;
-    if (!state->test_is_current && !measure(state, epoch, PART_TEST, &state->test, error))
-        return false;
     /* The work is done, so a wish to stop comes too late. */
+    if (!state->test_is_current && !measure(state, epoch, PART_TEST, NULL, &state->test, error))
+        return false;
     cnn_error ignored;
     uint64_t total = MAX(state->images_due, 1);
     observer_progress(state->job->watcher, "training", total, total, "images", &ignored);
@@ -294,7 +303,7 @@ graph *train(const train_job *job, train_outcome *outcome, cnn_error *error)
         cluster_agree(job->peers, write_results(&state, &has_report, error), error)) {
         *outcome = (train_outcome){
             .epochs = state.coach.position.epoch,
-            .best_epoch = is_on_approval(&state) ? 0 : state.record.best_epoch,
+            .best_epoch = is_fine_tuning(&state) ? 0 : state.record.best_epoch,
             .test = score_of(&state.test.total),
             .test_count = (uint32_t)state.test.total.count,
             .has_report = has_report,

@@ -57,9 +57,10 @@ typedef struct train_outcome {
  * fails with CNN_ERROR_CANCELLED. No failure touches the file at `out`. */
 graph *train(const train_job *job, train_outcome *outcome, cnn_error *error);
 
-/* The model's properties: the name of the model that it started from, and in decimal the seed and
- * the data set's identity, from which the split can be made again. */
+/* The model's properties: the name of the model that it started from, and in decimal a hash of
+ * that model's weights, and the seed and the data set's identity, which give the split. */
 #define PROPERTY_FROM "from"
+#define PROPERTY_FROM_HASH "from_hash"
 #define PROPERTY_SPLIT_SEED "split_seed"
 #define PROPERTY_SPLIT_IDENTITY "split_identity"
 

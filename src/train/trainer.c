@@ -75,8 +75,10 @@ static bool start_learner(trainer *coach, graph *model, cnn_error *error)
     coach->batch = MIN((uint32_t)coach->settings->batch, site->data->counts[PART_TRAIN]);
     if (coach->batch < (uint32_t)cluster_size(site->peers))
         return FAIL(error, CNN_ERROR_ARGUMENT,
-                    "a batch of %u images is too small for %d ranks to share; raise --batch",
-                    coach->batch, cluster_size(site->peers));
+                    "a batch of %u images is too small for %d ranks to share; %s", coach->batch,
+                    cluster_size(site->peers),
+                    coach->batch < (uint32_t)coach->settings->batch ? "there are no more images"
+                                                                    : "raise --batch");
     coach->share = cluster_share(site->peers, coach->batch);
     learner_request request;
     if (!make_request(model, coach->settings, share_size(coach), site, &request, error))

@@ -119,6 +119,34 @@ def test_a_fine_tuned_model_exports_like_any_other(cnn, photos, weights, tmp_pat
     assert ours["probability"] == pytest.approx(theirs[1], abs=1e-4)
 
 
+@pytest.mark.parametrize("end", ["global_pool", "layer4.0.relu_1"])
+def test_a_model_without_a_head_keeps_all_its_layers(cnn, photos, weights, tmp_path, end):
+    cnn("export", weights, "--output", end, "--out", tmp_path / "body.tflite")
+    for name, source in (("a.cnn", weights), ("b.cnn", "body.tflite")):
+        arguments = ("--from", source, "--size", "48x48", "--out", name)
+        cnn("train", "--dataset", photos, *arguments, cwd=tmp_path)
+    whole, headless = (cnn.json("inspect", tmp_path / name)[0] for name in ("a.cnn", "b.cnn"))
+    for op in ("conv", "add"):
+        assert [node["op"] for node in headless["nodes"]].count(op) == (
+            [node["op"] for node in whole["nodes"]].count(op)
+        )
+
+
+@pytest.mark.slow
+def test_all_layers_of_a_keras_net_can_be_trained(cnn, photos, tmp_path):
+    import keras
+    import tensorflow as tf
+
+    net = keras.applications.MobileNetV3Small((32, 32, 3), weights=None, classes=3)
+    net.export(tmp_path / "saved", verbose=False)
+    converter = tf.lite.TFLiteConverter.from_saved_model(str(tmp_path / "saved"))
+    (tmp_path / "net.tflite").write_bytes(converter.convert())
+    for source in ("saved", "net.tflite"):
+        arguments = ("--from", source, "--freeze", "none", "--epochs", 2, "--std", 1)
+        *epochs, _ = cnn.json("train", "--dataset", photos, *arguments, cwd=tmp_path)
+        assert [line["epoch"] for line in epochs] == [1, 2]
+
+
 def test_a_wrappers_prefix_changes_nothing(cnn, photos, weights, tmp_path):
     wrapped = {f"module.{name}": value for name, value in make_resnet().items()}
     other = write_safetensors(tmp_path / "wrapped.safetensors", wrapped)

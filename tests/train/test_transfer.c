@@ -81,12 +81,14 @@ END_TEST
 START_TEST(a_last_stage_that_does_harm_is_dropped)
 {
     trial *test = new_tuning(NULL, TWO_STAGES, UNSET), *head = new_tuning(NULL, TWO_STAGES, UNSET);
-    test->job.settings.rate = 3;
+    /* The second rate ends in NaN. */
+    test->job.settings.rate = _i ? 1e30 : 3;
     head->job.settings.epochs = 1;
     graph *kept = train(&test->job, &test->outcome, &test_error);
     graph *plain = train(&head->job, &head->outcome, &test_error);
     ASSERT_OK(kept && plain);
-    ck_assert_double_gt(test->epochs[2].test.loss, 2 * test->outcome.test.loss);
+    ck_assert(_i ? strstr(test->warning, "diverged") != NULL
+                 : test->epochs[2].test.loss > 2 * test->outcome.test.loss);
     for (int layer = 0; layer < 4; layer++)
         ck_assert(same_weights(kept, plain, layer));
     /* The last layer has seen the validation images too. */
@@ -107,7 +109,7 @@ START_TEST(a_last_stage_that_helps_is_kept)
     test->job.settings.epochs = 20;
     test->job.settings.rate = 0.01;
     ASSERT_OK(run_trial(test));
-    ck_assert_msg(strstr(test->note, "last stage helped"), "%s", test->note);
+    ck_assert_msg(strstr(test->note, "training helped"), "%s", test->note);
     ck_assert_double_gt(test->outcome.test.accuracy, test->epochs[0].test.accuracy);
 }
 END_TEST
@@ -127,15 +129,36 @@ START_TEST(a_cancelled_run_resumes_to_the_same_bits)
 }
 END_TEST
 
+START_TEST(a_run_of_one_epoch_resumes_at_the_usual_rate_with_a_warning)
+{
+    trial *test = new_tuning("model.cnn", TWO_STAGES, UNSET);
+    trial *fresh = new_tuning(NULL, TWO_STAGES, FREEZE_EARLY);
+    test->job.settings.epochs = fresh->job.settings.epochs = UNSET;
+    ASSERT_OK(run_trial(test) && run_trial(fresh));
+    ck_assert_int_eq(test->outcome.epochs, 1);
+    test->job.resume = true;
+    test->job.settings.epochs = fresh->outcome.epochs;
+    ASSERT_OK(run_trial(test));
+    ck_assert_double_eq(test->epochs[2].rate, fresh->epochs[2].rate);
+    ck_assert_ptr_nonnull(strstr(test->warning, "whether or not it helps"));
+}
+END_TEST
+
 START_TEST(flags_that_do_not_fit_are_named)
 {
     trial *test = new_tuning("model.cnn", TWO_STAGES, UNSET);
     test->job.net = "lenet";
     ASSERT_FAILS(run_trial(test), "--net does not go with --from");
     test->job.net = NULL;
+    test->job.range = &(pixel_range){.deviation = {1, 1, 1}};
+    ASSERT_FAILS(run_trial(test), "--std does not go with --from");
+    test->job.range = NULL;
     test->job.settings.height = test->job.settings.width = 12;
     ASSERT_OK(run_trial(test));
     test->job.resume = true;
+    new_tuning(NULL, "input 8x8x1\nconv 3x3 4\ndense classes\n", UNSET);
+    ASSERT_OK(run_trial(test));
+    ck_assert_ptr_nonnull(strstr(test->warning, "is not the model that"));
     test->job.from = "resnet18";
     ASSERT_FAILS(run_trial(test), "started from source.cnn");
 
@@ -170,7 +193,8 @@ void add_transfer_tests(TCase *cases)
 {
     tcase_add_loop_test(cases, only_the_layers_that_are_not_frozen_change, 0, FREEZE_ALL + 1);
     tcase_add_test(cases, stored_features_give_what_the_frozen_layers_would);
-    tcase_add_test(cases, a_last_stage_that_does_harm_is_dropped);
+    tcase_add_loop_test(cases, a_last_stage_that_does_harm_is_dropped, 0, 2);
+    tcase_add_test(cases, a_run_of_one_epoch_resumes_at_the_usual_rate_with_a_warning);
     tcase_add_test(cases, a_last_stage_that_helps_is_kept);
     tcase_add_loop_test(cases, a_cancelled_run_resumes_to_the_same_bits, 0, FREEZE_AUTO + 1);
     tcase_add_test(cases, flags_that_do_not_fit_are_named);

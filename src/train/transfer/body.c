@@ -6,6 +6,7 @@
 #include "passes/edit.h"
 #include "passes/passes.h"
 #include "runtime/infer.h"
+#include "train/transfer/trainable.h"
 
 #include <stdlib.h>
 
@@ -68,11 +69,21 @@ static int add_with_integers(graph *model, op_kind op, const char *name, int x,
     return graph_add_node(model, op, name, (int[]){x, operand}, 2, NULL, error);
 }
 
+/* A model that was published for fine-tuning has lost its head already: its last convolution is
+ * followed by more than a softmax or a change of shape, or keeps a height and width. */
+static bool has_head(const graph *model, const node *last_layer)
+{
+    const node *origin = origin_of(model, model->outputs[0]);
+    return last_layer->op == OP_DENSE || !origin || origin->op == OP_SOFTMAX ||
+           origin->op == OP_SIGMOID || (origin == last_layer && is_vector(model, origin->output));
+}
+
 /* An average pool that covers its input becomes a mean, which suits any size. */
 static int add_feature_vector(graph *model, const usage *uses, const node *last_layer,
                               cnn_error *error)
 {
-    int x = find_features(model, uses, last_layer);
+    bool headed = has_head(model, last_layer);
+    int x = headed ? find_features(model, uses, last_layer) : model->outputs[0];
     const node *item = producer_of(model, uses, x);
     const shape *before = item ? &model->tensors[item->inputs[0]].shape : NULL;
     bool covers = item && item->op == OP_AVERAGE_POOL && is_vector(model, x) &&
@@ -80,7 +91,8 @@ static int add_feature_vector(graph *model, const usage *uses, const node *last_
                   item->attributes.window.size[0] == before->dims[1] &&
                   item->attributes.window.size[1] == before->dims[2];
     /* SqueezeNet and its like classify every place, and pool afterwards. */
-    if (covers || (!is_vector(model, last_layer->output) && model->tensors[x].shape.rank == 4))
+    if (covers ||
+        (!is_vector(model, headed ? last_layer->output : x) && model->tensors[x].shape.rank == 4))
         return add_with_integers(model, OP_MEAN, "global_pool", covers ? item->inputs[0] : x,
                                  (int32_t[]){1, 2}, 2, error);
     if (model->tensors[x].shape.rank == 2)
@@ -188,8 +200,8 @@ bool body_extract(graph *model, cnn_error *error)
                     model->input_count);
     /* With the input's size known, more folds away. */
     return check_float(model, error) && take_pictures(model, error) &&
-           pass_optimise(model, error) && infer_graph(model, error) && cut_head(model, error) &&
-           infer_graph(model, error);
+           pass_optimise(model, error) && make_trainable(model, error) &&
+           infer_graph(model, error) && cut_head(model, error) && infer_graph(model, error);
 }
 
 bool body_resize(graph *body, int height, int width, cnn_error *error)

@@ -111,12 +111,12 @@ bool transfer_judge_head(run *state, epoch_result *result, cnn_error *error)
 void transfer_conclude(const run *state)
 {
     const run_record *record = &state->record;
-    if (!is_on_approval(state) || record->best_epoch == 0)
+    if (!is_fine_tuning(state) || record->best_epoch == 0)
         return;
     short_text held_out = format_count(state->data->counts[PART_VALIDATION]);
     if (record->best_epoch > 1)
         observer_notice(state->job->watcher, NOTICE_INFO,
-                        "training the last stage helped on the %s validation images, so epoch %d "
+                        "further training helped on the %s validation images, so epoch %d "
                         "is kept",
                         held_out.text, record->best_epoch);
     else if (mistakes_allowed(state, record->history[0].validation) < 0)
@@ -126,7 +126,7 @@ void transfer_conclude(const run *state)
                         held_out.text);
     else if (record->epoch_count > 1)
         observer_notice(state->job->watcher, NOTICE_INFO,
-                        "training the last stage did not help on the %s validation images, so only "
+                        "further training did not help on the %s validation images, so only "
                         "the last layer is new",
                         held_out.text);
 }

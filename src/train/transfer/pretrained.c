@@ -153,3 +153,12 @@ const char *pretrained_title(const char *name, region *memory, cnn_error *error)
     const char *trimmed = region_text(memory, name, length, error);
     return trimmed ? path_name(trimmed) : NULL;
 }
+
+uint64_t pretrained_hash(const graph *model)
+{
+    uint64_t hash = 0;
+    for (const tensor *item = model->tensors; item < model->tensors + model->tensor_count; item++)
+        if (item->data)
+            hash = hash_bytes(hash, item->data, tensor_bytes(item));
+    return hash;
+}

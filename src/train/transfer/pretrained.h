@@ -11,4 +11,7 @@ graph *pretrained_load(const char *name, const observer *watcher, cnn_error *err
 /* What to call it in a model, which must not depend on where files lay. Lies in `memory`. */
 const char *pretrained_title(const char *name, region *memory, cnn_error *error);
 
+/* Of all its constants. */
+uint64_t pretrained_hash(const graph *model);
+
 #endif

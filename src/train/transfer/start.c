@@ -1,5 +1,5 @@
 /* Sets a fine-tuning run up. */
-#include "base/machine.h"
+
 #include "base/units.h"
 #include "train/recipe.h"
 #include "train/transfer/pretrained.h"
@@ -26,12 +26,17 @@ static bool check_flags(const run *state, const graph *source, cnn_error *error)
 {
     const train_settings *settings = &state->record.settings;
     const char *own_net = graph_property(source, PROPERTY_NET), *flag = NULL;
+    if (settings->epochs == 0)
+        return FAIL(error, CNN_ERROR_ARGUMENT,
+                    "--from needs at least one epoch, in which its new last layer is fitted");
     if (state->design && (!own_net || strcmp(own_net, state->design->name) != 0))
         flag = "--net";
     else if (settings->standardise > STANDARDISE_NONE)
         flag = "--standardise";
     else if (settings->initialiser != UNSET)
         flag = "--init";
+    else if (state->job->range && source->preprocessing.known)
+        flag = "--mean or --std";
     return !flag || FAIL(error, CNN_ERROR_ARGUMENT,
                          "%s does not go with --from, whose model brings its own layers, weights "
                          "and preprocessing",
@@ -71,27 +76,13 @@ static double typical_weight(const graph *model, int first)
     return exp(logarithms / MAX(layers, 1));
 }
 
-static bool fill_recipe(const run *state, train_settings *settings, cnn_error *error)
-{
-    boundary place;
-    if (!boundary_find(state->model, (freeze_kind)settings->freeze, &place, error))
-        return false;
-    recipe_fill_transfer(settings, state->data, place.trained_flops,
-                         typical_weight(state->model, place.node));
-    return true;
-}
-
 /* Left to itself, the run makes do with the last layer where an op has no gradient. */
-static bool choose_recipe(run *state, cnn_error *error)
+static bool check_gradients(run *state, cnn_error *error)
 {
-    train_settings *settings = &state->record.settings, trial = *settings;
+    train_settings *settings = &state->record.settings;
     uint64_t unused;
-    if (!fill_recipe(state, &trial, error))
-        return false;
-    if (trainer_memory(state->model, &trial, 1, &state->site, &unused, error)) {
-        *settings = trial;
+    if (trainer_memory(state->model, settings, 1, &state->site, &unused, error))
         return true;
-    }
     if (error->status != CNN_ERROR_UNSUPPORTED)
         return false;
     if (settings->freeze != FREEZE_AUTO) {
@@ -101,10 +92,23 @@ static bool choose_recipe(run *state, cnn_error *error)
     observer_notice(state->job->watcher, NOTICE_INFO, "only the last layer will be trained: %s",
                     error->message);
     settings->freeze = FREEZE_ALL;
-    return fill_recipe(state, settings, error);
+    return true;
 }
 
-static void announce(const run *state)
+static bool choose_recipe(run *state, cnn_error *error)
+{
+    train_settings *settings = &state->record.settings;
+    boundary place;
+    recipe_fill_transfer_split(settings, state->data);
+    if (!run_narrow_data(state, error) ||
+        !boundary_find(state->model, (freeze_kind)settings->freeze, &place, error))
+        return false;
+    recipe_fill_transfer(settings, state->data, place.trained_flops,
+                         typical_weight(state->model, place.node));
+    return true;
+}
+
+static void announce(const run *state, shape features)
 {
     static const char *const parts[] = {
         [FREEZE_NONE] = "all layers",
@@ -114,9 +118,11 @@ static void announce(const run *state)
     };
     const train_settings *settings = &state->record.settings;
     const preprocessing *steps = &state->model->preprocessing;
-    observer_notice(
-        state->job->watcher, NOTICE_INFO, "from %s: %dx%dx%d input; epoch 1 fits a new last layer",
-        graph_property(state->model, PROPERTY_FROM), steps->height, steps->width, steps->channels);
+    features.dims[0] = 1;
+    observer_notice(state->job->watcher, NOTICE_INFO,
+                    "from %s: %dx%dx%d input; epoch 1 fits a new last layer to its %s features",
+                    graph_property(state->model, PROPERTY_FROM), steps->height, steps->width,
+                    steps->channels, format_count(shape_elements(&features)).text);
     if (settings->epochs > 1)
         observer_notice(
             state->job->watcher, NOTICE_INFO,
@@ -147,19 +153,21 @@ static bool start_from(run *state, graph *body, cnn_error *error)
         memcpy(range.deviation, steps->deviation, sizeof range.deviation);
     }
     /* Loading tells the final number of classes, and trying ranges needs the pictures. */
-    if (!run_narrow_data(state, error) || !build_model(state, body, &range, error) ||
+    if (!build_model(state, body, &range, error) || !check_gradients(state, error) ||
         !choose_recipe(state, error) || !run_load_data(state, true, error) ||
         (!job->range && !steps->known && !range_choose(body, &state->site, &range, error)) ||
         !build_model(state, body, &range, error))
         return false;
-    announce(state);
+    announce(state, body->tensors[body->outputs[0]].shape);
     return true;
 }
 
 bool transfer_start(run *state, cnn_error *error)
 {
     graph *body = pretrained_load(state->job->from, state->job->watcher, error);
-    bool ok = body && start_from(state, body, error);
+    uint64_t hash = body ? pretrained_hash(body) : 0;
+    bool ok = body && start_from(state, body, error) &&
+              run_set_number(state, PROPERTY_FROM_HASH, hash, error);
     graph_free(body);
     return ok;
 }
@@ -168,12 +176,16 @@ bool transfer_reserve(run *state, cnn_error *error)
 {
     const train_settings *settings = &state->record.settings;
     boundary head, frozen;
+    if (settings->freeze == FREEZE_AUTO && settings->epochs > 1 && !is_on_approval(state))
+        observer_notice(state->job->watcher, NOTICE_WARNING,
+                        "no images are held out for validation, so the last stage's training is "
+                        "kept whether or not it helps");
     if (!boundary_find(state->model, FREEZE_ALL, &head, error) ||
         !boundary_find(state->model, (freeze_kind)settings->freeze, &frozen, error))
         return false;
     /* Fitting the last layer takes a second copy. */
     state->memory_needed += 2 * features_bytes(&head, state->data);
-    uint64_t available = machine_available_memory();
+    uint64_t available = run_available_memory(state);
     if (state->memory_needed > available)
         return FAIL(error, CNN_ERROR_MEMORY,
                     "the features of all images need %s of memory, and %s is available; --limit "
