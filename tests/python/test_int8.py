@@ -96,10 +96,10 @@ def mnist_test_set(folder):
     return images / np.float32(255), read("t10k-labels-idx1-ubyte.gz", 8)
 
 
-def train_and_quantise(cnn, shared, folder, dataset, net, images):
+def train_and_quantise(cnn, shared, folder, dataset, net, length):
     """A short run, since rounding matters no less to a net that is less sure of its answers."""
     data = ("--data-dir", shared / "data")
-    flags = ("--net", net, "--epochs", 1, "--limit", images, "--out", folder / "m.cnn")
+    flags = ("--net", net, *length, "--out", folder / "m.cnn")
     cnn("train", "--dataset", dataset, *data, *flags)
     flags = ("--weights", "int8", "--calibrate", dataset, "--out", folder / "m.tflite")
     return cnn.json("export", folder / "m.cnn", *data, *flags)[-1]
@@ -107,7 +107,9 @@ def train_and_quantise(cnn, shared, folder, dataset, net, images):
 
 @pytest.mark.slow
 def test_int8_mnist_is_small_and_as_accurate_here_and_in_litert(cnn, shared, tmp_path):
-    report = train_and_quantise(cnn, shared, tmp_path, "mnist", "mnist", 12000)
+    report = train_and_quantise(
+        cnn, shared, tmp_path, "mnist", "mnist", ("--epochs", 1, "--limit", 12000)
+    )
     assert report["bytes"] < 2_500_000
     assert report["accuracy_before"] > 0.95
     assert report["accuracy_after"] >= report["accuracy_before"] - 0.001
@@ -120,6 +122,6 @@ def test_int8_mnist_is_small_and_as_accurate_here_and_in_litert(cnn, shared, tmp
 
 @pytest.mark.slow
 def test_int8_vgg_mini_loses_at_most_a_point(cnn, shared, tmp_path):
-    report = train_and_quantise(cnn, shared, tmp_path, "cifar10", "vgg-mini", 5000)
-    assert report["accuracy_before"] > 0.3
+    report = train_and_quantise(cnn, shared, tmp_path, "cifar10", "vgg-mini", ("--epochs", 4))
+    assert report["accuracy_before"] > 0.4
     assert report["accuracy_after"] >= report["accuracy_before"] - 0.01
