@@ -70,8 +70,7 @@ static uint64_t folder_hash;
 static int add_to_hash(const char *path, const struct stat *status, int kind, struct FTW *walk)
 {
     (void)status;
-    ck_assert_msg(strncmp(path + walk->base, ".cnn-", 5) && strncmp(path + walk->base, "cnn-", 4),
-                  "%s was left behind", path);
+    ck_assert_msg(!strstr(path + walk->base, "cnn-"), "%s was left behind", path);
     bytes contents = kind == FTW_F ? test_read(path) : (bytes){(const uint8_t *)"", 0};
     folder_hash += hash_bytes(hash_bytes(0, path, strlen(path)), contents.data, contents.size);
     return 0;
