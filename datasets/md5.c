@@ -1,13 +1,13 @@
 /* MD5, as RFC 1321 defines it. */
 #include "datasets/md5.h"
 
+#include "datasets/digest.h"
+
 #include <math.h>
 #include <stdio.h>
 
 enum {
-    BLOCK_SIZE = 64,
     STEPS = 64,
-    LENGTH_SIZE = 8
 };
 
 static void add_block(uint32_t state[4], const uint32_t sines[STEPS], const uint8_t *block)
@@ -38,20 +38,11 @@ void md5_text(bytes data, char text[MD5_TEXT_SIZE])
     uint32_t state[4] = {0x67452301, 0xefcdab89, 0x98badcfe, 0x10325476}, sines[STEPS];
     for (int step = 0; step < STEPS; step++)
         sines[step] = (uint32_t)(fabs(sin(step + 1)) * 0x1p32);
-    size_t rest = data.size % BLOCK_SIZE, whole = data.size - rest;
-    for (size_t at = 0; at < whole; at += BLOCK_SIZE)
+    for (size_t at = 0; data.size - at >= DIGEST_BLOCK; at += DIGEST_BLOCK)
         add_block(state, sines, data.data + at);
-
-    /* The rest, a one bit, zeros, and the length in bits. */
-    uint8_t tail[2 * BLOCK_SIZE] = {0};
-    size_t tail_size = rest < BLOCK_SIZE - LENGTH_SIZE ? BLOCK_SIZE : 2 * BLOCK_SIZE;
-    uint64_t bits = (uint64_t)data.size * 8;
-    if (rest)
-        memcpy(tail, data.data + whole, rest);
-    tail[rest] = 0x80;
-    memcpy(tail + tail_size - LENGTH_SIZE, &bits, LENGTH_SIZE);
-    for (size_t at = 0; at < tail_size; at += BLOCK_SIZE)
-        add_block(state, sines, tail + at);
+    digest_tail tail = digest_tail_of(data, false);
+    for (size_t at = 0; at < tail.size; at += DIGEST_BLOCK)
+        add_block(state, sines, tail.data + at);
     for (size_t i = 0; i < 4; i++)
         snprintf(text + 8 * i, 9, "%08x", (unsigned)__builtin_bswap32(state[i]));
 }

@@ -1,14 +1,14 @@
 /* SHA-256, as FIPS 180-4 defines it. */
 #include "datasets/sha256.h"
 
+#include "datasets/digest.h"
+
 #include <math.h>
 #include <stdio.h>
 
 enum {
-    BLOCK_SIZE = 64,
     ROUNDS = 64,
     WORDS = 8,
-    LENGTH_SIZE = 8
 };
 
 static uint32_t rotate(uint32_t word, int by)
@@ -65,20 +65,11 @@ void sha256_text(bytes data, char text[SHA256_TEXT_SIZE])
 {
     uint32_t state[WORDS], keys[ROUNDS];
     make_constants(state, keys);
-    size_t rest = data.size % BLOCK_SIZE, whole = data.size - rest;
-    for (size_t at = 0; at < whole; at += BLOCK_SIZE)
+    for (size_t at = 0; data.size - at >= DIGEST_BLOCK; at += DIGEST_BLOCK)
         add_block(state, keys, data.data + at);
-
-    /* The rest, a one bit, zeros, and the length in bits, big-endian. */
-    uint8_t tail[2 * BLOCK_SIZE] = {0};
-    size_t tail_size = rest < BLOCK_SIZE - LENGTH_SIZE ? BLOCK_SIZE : 2 * BLOCK_SIZE;
-    uint64_t bits = __builtin_bswap64((uint64_t)data.size * 8);
-    if (rest)
-        memcpy(tail, data.data + whole, rest);
-    tail[rest] = 0x80;
-    memcpy(tail + tail_size - LENGTH_SIZE, &bits, LENGTH_SIZE);
-    for (size_t at = 0; at < tail_size; at += BLOCK_SIZE)
-        add_block(state, keys, tail + at);
+    digest_tail tail = digest_tail_of(data, true);
+    for (size_t at = 0; at < tail.size; at += DIGEST_BLOCK)
+        add_block(state, keys, tail.data + at);
     for (size_t i = 0; i < WORDS; i++)
         snprintf(text + 8 * i, 9, "%08x", (unsigned)state[i]);
 }

@@ -148,9 +148,9 @@ typedef struct cnn_export_options {
 } cnn_export_options;
 
 /* Writes the model for inference, as `cnn export` does, with its labels and preprocessing. A
- * `path` that ends in a slash means a SavedModel. The file or folder that the model was loaded from
- * is refused, and a failure leaves an earlier file as it was. The inference-only library lacks this
- * function. */
+ * `path` that ends in a slash means a SavedModel. The SavedModel that the model was loaded from is
+ * refused, since it holds more than is written back. A failure leaves an earlier file as it was.
+ * The inference-only library lacks this function. */
 CNN_API cnn_status cnn_export(const cnn_model *model, const char *path,
                               const cnn_export_options *options, cnn_error *error);
 

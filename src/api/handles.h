@@ -12,7 +12,7 @@ struct cnn_model {
     classifier *subject; /* on a copy of it; NULL if it is none */
     cnn_error why_not;   /* says why, then */
     cnn_tensor *ends;    /* the inputs, then the outputs */
-    const char *origin;  /* the absolute path that it was loaded from, or NULL */
+    const char *origin;  /* the absolute path of the SavedModel that it came from, or NULL */
     compute compute;
     bool raw;
 };

@@ -1,6 +1,7 @@
 /* The public functions that load and describe a model. */
 #include "api/handles.h"
 
+#include "base/path.h"
 #include "base/size.h"
 #include "formats/load.h"
 #include "runtime/infer.h"
@@ -79,11 +80,12 @@ static bool make_classifier(cnn_model *model, const char *path, const cnn_load_o
     return classifier_is_optional(&options, error);
 }
 
-/* Absolute, since the program may change its folder. A pipe has no such path. */
+/* Absolute, since the program may change its folder. */
 static bool remember_origin(cnn_model *model, const char *path, cnn_error *error)
 {
     char absolute[PATH_MAX];
-    if (!path || !realpath(path, absolute))
+    if (!path || !realpath(path, absolute) ||
+        !(path_is_folder(path) || strcmp(path_name(path), "saved_model.pb") == 0))
         return true;
     model->origin = region_text(&model->source->memory, absolute, strlen(absolute), error);
     return model->origin != NULL;

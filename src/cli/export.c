@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "base/size.h"
 #include "check/rewrite.h"
+#include "cli/interrupt.h"
 #include "cli/model_flags.h"
 #include "cli/terminal.h"
 #include "formats/ends.h"

@@ -17,6 +17,7 @@ cli_sources = files(
   'inspect_json.c',
   'inspect_text.c',
   'inspect_weights.c',
+  'interrupt.c',
   'json.c',
   'main.c',
   'manual.c',

@@ -2,6 +2,7 @@
 #include "base/escape.h"
 #include "base/path.h"
 #include "base/size.h"
+#include "cli/interrupt.h"
 #include "cli/json.h"
 #include "cli/model_flags.h"
 #include "cli/terminal.h"

@@ -4,9 +4,9 @@
 #include "base/escape.h"
 #include "base/machine.h"
 #include "base/size.h"
+#include "cli/interrupt.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,8 +37,6 @@ static struct {
     uint64_t first, done;
     double started, shown;
 } current;
-
-static volatile sig_atomic_t stop_requested;
 
 static bool is_interactive(void)
 {
@@ -201,7 +199,7 @@ static bool show_progress(void *user, const char *task, uint64_t done, uint64_t 
             draw_progress(total, unit, with_bar);
         }
     }
-    return !stop_requested;
+    return !interrupted();
 }
 
 static void show_notice(void *user, notice_level level, const char *message)
@@ -216,29 +214,6 @@ static void show_notice(void *user, notice_level level, const char *message)
 observer terminal_observer(void)
 {
     return (observer){show_progress, show_notice, NULL};
-}
-
-static void request_stop(int number)
-{
-    /* `timeout` and process managers signal both the process and its group, so only a repeated
-     * Ctrl-C means impatience. */
-    if (stop_requested && number == SIGINT && isatty(STDIN_FILENO)) {
-        signal(number, SIG_DFL);
-        raise(number);
-    }
-    stop_requested = 1;
-}
-
-void catch_interrupts(void)
-{
-    struct sigaction action = {.sa_handler = request_stop, .sa_flags = SA_RESTART};
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-}
-
-bool interrupted(void)
-{
-    return stop_requested;
 }
 
 void terminal_set_quiet(bool quiet)

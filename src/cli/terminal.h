@@ -22,11 +22,6 @@ void print_error(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Shows a bar with rate and time left on a terminal, and a plain line now and then elsewhere. */
 observer terminal_observer(void);
 
-/* From now on the first SIGINT or SIGTERM makes the observer cancel instead of ending the process,
- * so that work can be saved. A second Ctrl-C at a terminal ends it. */
-void catch_interrupts(void);
-bool interrupted(void);
-
 /* For main(). terminal_finish flushes, and fails if any result could not be written. */
 void terminal_set_quiet(bool quiet);
 bool terminal_finish(cnn_error *error);

@@ -7,6 +7,7 @@
 #include "base/size.h"
 #include "base/units.h"
 #include "cli/command.h"
+#include "cli/interrupt.h"
 #include "cli/json.h"
 #include "cli/model_flags.h"
 #include "cli/nets.h"

@@ -102,3 +102,20 @@ int add_shape_constant(graph *model, int owner, const shape *form, cnn_error *er
         dims[axis] = (int32_t)form->dims[axis];
     return add_derived_constant(model, owner, "shape", DTYPE_I32, SHAPE(form->rank), dims, error);
 }
+
+bool put_in_front(graph *model, op_kind kind, const char *name, shape form, int operand,
+                  cnn_error *error)
+{
+    int inner = model->inputs[0];
+    if (operand == NO_TENSOR || !graph_rename(model, inner, name, error))
+        return false;
+    int outer = graph_add_tensor(model, "input", DTYPE_F32, form, error);
+    if (outer == NO_TENSOR ||
+        !graph_append_node(model, &(node){kind, 2, (int[]){outer, operand}, inner}, error))
+        return false;
+    model->inputs[0] = outer;
+    node first = model->nodes[model->node_count - 1];
+    memmove(model->nodes + 1, model->nodes, (size_t)(model->node_count - 1) * sizeof(node));
+    model->nodes[0] = first;
+    return true;
+}

@@ -44,6 +44,11 @@ bool node_set_input(graph *model, node *item, int which, int index, cnn_error *e
  * ones in between. */
 node *take_nodes(graph *model, int *count);
 
+/* Makes the first input, under `name`, the result of `kind` on a new float input of shape `form`
+ * and the constant `operand`. NO_TENSOR gives false and leaves `error` alone. */
+bool put_in_front(graph *model, op_kind kind, const char *name, shape form, int operand,
+                  cnn_error *error);
+
 /* "NAME/role", where NAME is that of tensor `owner`, or NULL. */
 const char *derived_name(graph *model, int owner, const char *role, cnn_error *error);
 /* graph_add_constant under such a name. */

@@ -19,6 +19,7 @@ full_sources += files(
   'train.c',
   'trainer.c',
   'transfer/body.c',
+  'transfer/complete.c',
   'transfer/epochs.c',
   'transfer/features.c',
   'transfer/head.c',

@@ -8,7 +8,7 @@
 #include "train/cluster.h"
 #include "train/loss.h"
 #include "train/settings.h"
-#include "train/transfer/body.h"
+#include "train/transfer/complete.h"
 
 typedef struct epoch_result {
     int epoch, epochs; /* the first is 1 */

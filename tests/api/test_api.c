@@ -170,6 +170,12 @@ START_TEST(exports_and_loads_from_unaligned_memory)
 }
 END_TEST
 
+START_TEST(the_library_names_its_release)
+{
+    ck_assert_str_eq(cnn_version(), CNN_VERSION);
+}
+END_TEST
+
 START_TEST(options_can_grow)
 {
     struct {
@@ -207,10 +213,10 @@ START_TEST(a_pixel_range_is_used_or_refused)
 }
 END_TEST
 
-START_TEST(a_model_is_not_exported_over_itself)
+START_TEST(a_file_is_exported_over_itself_but_not_a_saved_model)
 {
     cnn_model *model = load(tiny_path());
-    ASSERT_FAILS(cnn_export(model, test_path("tiny.cnn"), NULL, &test_error) == CNN_OK, "itself");
+    ASSERT_DONE(cnn_export(model, test_path("tiny.cnn"), NULL, &test_error));
     ASSERT_DONE(cnn_export(model, test_path("serving/"), NULL, &test_error));
     cnn_model_free(model);
     bytes before = test_read(test_path("serving/saved_model.pb"));
@@ -369,9 +375,10 @@ void test_cases(TCase *cases)
     tcase_add_test(cases, runs_by_name_at_any_batch);
     tcase_add_test(cases, a_wrong_request_is_refused_and_the_context_lives_on);
     tcase_add_loop_test(cases, exports_and_loads_from_unaligned_memory, 0, 3);
+    tcase_add_test(cases, the_library_names_its_release);
     tcase_add_test(cases, options_can_grow);
     tcase_add_test(cases, a_pixel_range_is_used_or_refused);
-    tcase_add_loop_test(cases, a_model_is_not_exported_over_itself, 0, 2);
+    tcase_add_loop_test(cases, a_file_is_exported_over_itself_but_not_a_saved_model, 0, 2);
     tcase_add_test(cases, export_options_are_followed_or_refused);
     tcase_add_test(cases, builds_a_net_without_training);
     tcase_add_test(cases, fine_tunes_on_arrays);

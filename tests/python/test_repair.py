@@ -99,7 +99,7 @@ def test_the_suggested_command_cuts_off_the_decoder(cnn, tmp_path):
     feeds = {"decoded:0": RANDOM.integers(0, 256, [5, 7, 3])}
     assert_same_results(original, fixed, ["output"], feeds)
 
-    done = cnn("export", original, "--target", "tf-mobile", "--out", fixed, status=None)
+    done = cnn("export", original, "--target", "tf-mobile", "--out", fixed)
     assert "not repaired: 'decoded'" in done.stderr
 
 

@@ -2,7 +2,7 @@
 #ifndef TRAIN_TRANSFER_RANGE_H
 #define TRAIN_TRANSFER_RANGE_H
 
-#include "train/transfer/body.h"
+#include "train/transfer/complete.h"
 #include "train/workplace.h"
 
 /* Tries the usual ranges on a sample of the training part, and takes the one whose features tell

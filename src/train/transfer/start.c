@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "train/recipe.h"
+#include "train/transfer/body.h"
 #include "train/transfer/pretrained.h"
 #include "train/transfer/range.h"
 #include "train/transfer/transfer.h"
