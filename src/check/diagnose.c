@@ -5,6 +5,7 @@
 #include "check/model_file.h"
 #include "check/rules.h"
 #include "check/trial.h"
+#include "formats/listing/infer.h"
 #include "formats/listing/walk.h"
 #include "formats/tensorflow/tensorflow.h"
 #include "formats/tflite/tflite.h"
@@ -54,6 +55,14 @@ static void report_unreadable(const examination *exam, const cnn_error *cause)
     problem_fix(exam->found, "%s", fix);
 }
 
+static bool computes_in_integers(const listing *list)
+{
+    for (int i = 0; i < list->tensor_count; i++)
+        if (list->tensors[i].quantisation.count && !list->tensors[i].value)
+            return true;
+    return false;
+}
+
 /* Runtimes do not look at the content to choose a reader, as we do. */
 static void check_format(const examination *exam)
 {
@@ -72,7 +81,11 @@ static void check_format(const examination *exam)
     } else if (actual == FORMAT_TFLITE && exam->result->target == TARGET_TF_MOBILE) {
         problem_add(exam->found, SEVERITY_ERROR, "wrong_format", "",
                     "TensorFlow Mobile reads .pb graphs, and this is a .tflite");
-        problem_fix(exam->found, "cnn export %s --out converted.pb", exam->model.path);
+        if (computes_in_integers(exam->file.list))
+            problem_fix(exam->found, "a .pb cannot be fully quantised; export the float model that "
+                                     "this one was made from");
+        else
+            problem_fix(exam->found, "cnn export %s --out converted.pb", exam->model.path);
     }
 }
 
@@ -223,20 +236,45 @@ static void check_results(const examination *exam, const trial *run)
     }
 }
 
+/* What a runtime of the stated age makes of the file that an export would write, which this
+ * takes over. */
+static bool check_exported_tflite(const examination *exam, buffer *file, cnn_error *error)
+{
+    bytes contents = {file->data, file->size};
+    check_request request = *exam->request;
+    request.use = (load_options){0};
+    examination exported = {&request, exam->result, exam->found};
+    listing *list = exported.file.list = tflite_list(contents, error);
+    if (!list)
+        return false;
+    list->file = (mapped_file){contents, .on_heap = true};
+    *file = (buffer){0};
+    bool ok = listing_infer(list, error) && listing_find_ends(list, error) &&
+              describe_subject(&exported, error) &&
+              check_tflite(&exported.model, exam->found, error);
+    listing_free(list);
+    return ok;
+}
+
 /* A phone gets a model of ours by export, so that has to work. */
-static void check_export(const examination *exam, const graph *model)
+static bool check_export(const examination *exam, const graph *model, cnn_error *error)
 {
     check_target target = exam->result->target;
     if (!exam->file.source || target == TARGET_CNN)
-        return;
+        return true;
+
     buffer file = {0};
     cnn_error cause;
+    bool ok = true;
     if (!(target == TARGET_TFLITE ? tflite_write : tensorflow_encode)(model, &file, &cause)) {
         problem_add(exam->found, SEVERITY_ERROR, "will_not_convert",
                     node_mentioned(exam->file.list, cause.message), "%s", cause.message);
         problem_fix(exam->found, "export the model for another target");
+    } else if (target == TARGET_TFLITE && exam->request->runtime != ANY_RELEASE) {
+        ok = check_exported_tflite(exam, &file, error);
     }
     buffer_free(&file);
+    return ok;
 }
 
 static bool try_model(const examination *exam, cnn_error *error)
@@ -250,7 +288,6 @@ static bool try_model(const examination *exam, cnn_error *error)
     if (result->ran) {
         context_run(run.state);
         check_results(exam, &run);
-        check_export(exam, run.model);
         const tensor *input = run.model->input_count > 0 ? trial_input(&run, 0) : NULL;
         result->trial =
             input ? region_format(memory, error, "%s %s%s", dtype_name(input->type),
@@ -260,8 +297,9 @@ static bool try_model(const examination *exam, cnn_error *error)
         report_no_trial(exam, &run, &cause);
         result->trial = region_format(memory, error, "%s", without_path(exam, cause.message));
     }
+    bool ok = result->trial && (!result->ran || check_export(exam, run.model, error));
     trial_free(&run);
-    return result->trial;
+    return ok;
 }
 
 static bool examine(examination *exam, cnn_error *error)

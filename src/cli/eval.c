@@ -2,6 +2,7 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/classes.h"
 #include "cli/json.h"
 #include "cli/model_flags.h"
 #include "cli/terminal.h"
@@ -105,22 +106,6 @@ static void choose_samples(const invocation *call, exam *test)
         dataset_limit(data, test->part, (uint32_t)chosen->limit);
 }
 
-static bool match_labels(exam *test, cnn_error *error)
-{
-    const graph *model = test->subject->model;
-    if (dataset_match_labels(test->data, model->labels, model->label_count, error))
-        return true;
-    if (test->subject->labelled)
-        return false;
-    if (test->data->label_count != model->label_count) {
-        error_append(error, "; the model has no labels, so name its classes with --labels");
-        return false;
-    }
-    print_warning("the model has no labels, so its classes are taken to be in the data set's "
-                  "order; --labels names them");
-    return true;
-}
-
 static bool load_data(const invocation *call, exam *test, cnn_error *error)
 {
     const options *chosen = call->options;
@@ -129,7 +114,7 @@ static bool load_data(const invocation *call, exam *test, cnn_error *error)
     if (!flag_given(call, "--seed"))
         number_property(model, PROPERTY_SPLIT_SEED, &wanted.seed);
     test->data = dataset_open(chosen->dataset, &wanted, error);
-    if (!test->data || !match_labels(test, error))
+    if (!test->data || !match_classes(test->data, test->subject, error))
         return false;
     if (chosen->which == WHICH_ALL && !test->data->was_split && test->data->counts[PART_TRAIN])
         return FAIL(error, CNN_ERROR_ARGUMENT,

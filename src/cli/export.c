@@ -128,6 +128,17 @@ static bool is_own_end(const export_job *job, const char *name)
     return own;
 }
 
+/* A guess does no harm unless it gets into the file. */
+static void warn_of_guessed_range(const export_job *job, const classifier *subject)
+{
+    bool calibrates = job->given->calibration.dataset != NULL;
+    if (dtype_is_real(subject->model->tensors[subject->input].type) &&
+        (calibrates || job->source->preprocessing.known))
+        print_warning("%s does not state its pixel range, so it is %s pixels from 0 to 1; if it "
+                      "takes others, give --mean and --std (--std 1 for 0 to 255)",
+                      job->path, calibrates ? "calibrated for" : "recorded as taking");
+}
+
 /* Gives the source the labels and preprocessing that `predict` would use with these flags. */
 static bool describe_source(export_job *job, cnn_error *error)
 {
@@ -144,6 +155,8 @@ static bool describe_source(export_job *job, cnn_error *error)
     if (!subject && job->cut.output_count && job->source->label_count &&
         !is_own_end(job, job->cut.outputs[0]))
         job->source->label_count = 0;
+    if (subject && !stated.known && !options->has_mean && !options->has_deviation)
+        warn_of_guessed_range(job, subject);
     warn_of_new_range(&stated, &job->source->preprocessing, &job->call->watcher);
     classifier_free(subject);
     return ok;

@@ -3,6 +3,7 @@
 
 #include "api/classifier.h"
 #include "base/size.h"
+#include "cli/classes.h"
 #include "cli/terminal.h"
 #include "datasets/batch.h"
 #include "image/prepare.h"
@@ -13,6 +14,9 @@
 enum {
     TEST_BATCH = 32
 };
+
+/* Times the accuracy of a guess. */
+#define NEAR_CHANCE 1.3
 
 typedef struct calibrator {
     const invocation *call;
@@ -43,8 +47,7 @@ static bool open_data(calibrator *job, const calibration_request *request, cnn_e
     if (!job->data)
         return false;
     cnn_error mismatch;
-    job->classes_match =
-        dataset_match_labels(job->data, model->labels, model->label_count, &mismatch);
+    job->classes_match = match_classes(job->data, job->subject, &mismatch);
     if (!job->classes_match)
         print_warning("accuracy is not measured: %s", mismatch.message);
     dataset_limit(job->data, PART_TRAIN, (uint32_t)request->image_count);
@@ -138,6 +141,10 @@ bool export_calibrate(const invocation *call, graph *model, const calibration_re
         measure_accuracy(&job, model, &outcome->accuracy_after, error);
     if (ok)
         outcome->tested_count = job.data->counts[PART_TEST];
+    if (ok && outcome->accuracy_before < NEAR_CHANCE / job.subject->class_count)
+        print_warning(
+            "the float model does little better than chance on these pictures; if it expects "
+            "another pixel range (--mean, --std), the calibration is wrong too");
     dataset_free(job.data);
     pool_free(job.workers);
     classifier_free(job.subject);

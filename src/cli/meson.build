@@ -4,6 +4,7 @@ cli_sources = files(
   'bench_case.c',
   'bench_machine.c',
   'bench_report.c',
+  'classes.c',
   'commands.c',
   'diff.c',
   'eval.c',

@@ -1,4 +1,5 @@
 /* cnn run: runs a model on NumPy arrays. */
+#include "api/destination.h"
 #include "api/session.h"
 #include "base/path.h"
 #include "base/size.h"
@@ -251,6 +252,9 @@ static exit_status run(invocation *call, cnn_error *error)
         return USAGE(error, "give the model something to run on: --input x.npy");
     if (options->files.count && options->files.count != MAX(options->outputs.count, 1))
         return USAGE(error, "give one --out for each --output");
+    for (int i = 0; i < options->files.count; i++)
+        if (!destination_check(job.path, options->files.items[i], error))
+            return STATUS_FAILED;
     job.arrays = region_new(&call->memory, (size_t)job.array_count, sizeof *job.arrays, error);
     if (!job.arrays)
         return STATUS_FAILED;

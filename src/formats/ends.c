@@ -20,14 +20,20 @@ static bool is_channels(int64_t size)
     return size == 1 || size == 3;
 }
 
+static bool layout_as_stated(double size, const preprocessing *stated, picture_layout *layout)
+{
+    if ((double)stated->height * stated->width * stated->channels != size)
+        return false;
+    layout->height = stated->height;
+    layout->width = stated->width;
+    layout->channels = stated->channels;
+    return true;
+}
+
 static bool layout_of_flat(int64_t size, const preprocessing *stated, picture_layout *layout)
 {
-    if ((double)stated->height * stated->width * stated->channels == (double)size) {
-        layout->height = stated->height;
-        layout->width = stated->width;
-        layout->channels = stated->channels;
+    if (layout_as_stated((double)size, stated, layout))
         return true;
-    }
     for (layout->channels = 1; layout->channels <= 3; layout->channels += 2) {
         int side = (int)lround(sqrt((double)size / layout->channels));
         layout->height = layout->width = side;
@@ -49,6 +55,9 @@ bool layout_of_shape(const shape *form, const preprocessing *stated, picture_lay
     case 2:
         return layout_of_flat(dims[form->rank - 1], stated, layout);
     case 3:
+        /* [N, H * W, C] and [N, H, W * C] look like other pictures. */
+        if (layout_as_stated((double)dims[1] * dims[2], stated, layout))
+            return true;
         *layout = is_channels(dims[2]) ? (picture_layout){dims[0], dims[1], dims[2], 1}
                                        : (picture_layout){dims[1], dims[2], 1, dims[0]};
         return true;

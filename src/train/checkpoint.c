@@ -3,6 +3,7 @@
 
 #include "base/size.h"
 #include "formats/cnn/cnn_file.h"
+#include "image/prepare.h"
 
 #include <math.h>
 
@@ -157,7 +158,8 @@ static bool read_run(const graph *model, run_record *record, run_position *posit
     if (!read_history(&in, epochs, record, error))
         return false;
     if (in.failed || best_epoch > epochs || !isfinite(position->seen.loss) ||
-        !settings_check(&record->settings, true, error) || !model->preprocessing.known)
+        !settings_check(&record->settings, true, error) || !model->preprocessing.known ||
+        !prepare_check(&model->preprocessing, error))
         return FAIL(error, CNN_ERROR_INVALID, "the checkpoint's record of its run is damaged");
     record->best_epoch = (int)best_epoch;
     position->epoch = (int)epochs;

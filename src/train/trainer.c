@@ -4,6 +4,7 @@
 #include "base/size.h"
 #include "datasets/batch.h"
 #include "graph/net.h"
+#include "runtime/infer.h"
 #include "train/schedule.h"
 
 #include <math.h>
@@ -69,6 +70,21 @@ static size_t share_size(const trainer *coach)
     return coach->share.end - coach->share.begin;
 }
 
+/* A checkpoint's net need not fit its labels. */
+static bool check_logits(const graph *model, const learner_request *request, shape wanted,
+                         cnn_error *error)
+{
+    region memory = {0};
+    const tensor *tensors = infer_tensors(
+        model, &(plan_request){&request->input, &request->logits, 1, 1}, &memory, error);
+    bool ok = tensors && (shape_equal(&tensors[request->logits].shape, &wanted) ||
+                          FAIL(error, CNN_ERROR_INVALID, "the net gives %s logits, not %s",
+                               shape_format(&tensors[request->logits].shape).text,
+                               shape_format(&wanted).text));
+    region_free(&memory);
+    return ok;
+}
+
 static bool start_learner(trainer *coach, graph *model, cnn_error *error)
 {
     const workplace *site = coach->site;
@@ -88,6 +104,9 @@ static bool start_learner(trainer *coach, graph *model, cnn_error *error)
         request.input = (feed){coach->stored->place.tensor, coach->stored->place.form};
         request.input.shape.dims[0] = (int64_t)share_size(coach);
     }
+    if (!check_logits(model, &request, SHAPE((int64_t)share_size(coach), site->data->label_count),
+                      error))
+        return false;
     coach->student = learner_new(model, &request, site->workers, error);
     return coach->student != NULL;
 }

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import os
 import re
 import resource
@@ -162,6 +163,51 @@ def test_calibration(cnn, model, photos, tmp_path, name, boundary):
     assert report["accuracy_before"] == report["accuracy_after"] == 1
     for line in cnn.json("predict", photos, "--model", tmp_path / name):
         assert line["label"] == Path(line["file"]).parent.name
+
+
+def test_a_guessed_range_is_not_built_in_silently(cnn, model, photos, tmp_path):
+    cnn("export", model, "--out", tmp_path / "m.tflite")
+    (tmp_path / "bare").mkdir()
+    bare = (tmp_path / "m.tflite").rename(tmp_path / "bare/m.tflite")
+    export = ("export", bare, "--out", tmp_path / "q.tflite")
+    assert "pixel range" not in cnn(*export).stderr
+    assert "recorded as taking pixels from 0 to 1" in cnn(*export, "--resize", "crop").stderr
+    done = cnn(*export, "--calibrate", photos, "--json")
+    assert "calibrated for pixels from 0 to 1" in done.stderr
+    assert json.loads(done.stdout)["accuracy_after"] == 1
+    done = cnn(*export, "--calibrate", photos, "--mean", 1e6)
+    assert "does not state" not in done.stderr
+    assert "better than chance" in done.stderr
+
+
+@pytest.mark.parametrize("shape", ["N,256,3", "N,16,48"])
+def test_another_form_of_input_keeps_the_pictures_size(cnn, model, photos, tmp_path, shape):
+    cnn("export", model, "--input-shape", shape, "--out", tmp_path / "m.tflite")
+    ours, exported = (
+        cnn.json("predict", photos, "--model", path) for path in (model, tmp_path / "m.tflite")
+    )
+    for a, b in zip(ours, exported, strict=True):
+        assert b["probability"] == pytest.approx(a["probability"], abs=1e-5)
+
+
+def test_an_array_is_not_written_over_the_model(cnn, model, x, tmp_path):
+    copy = tmp_path / "m.cnn"
+    copy.write_bytes(model.read_bytes())
+    for command in (("run", "--input", x), ("inspect", "--tensor", "conv1/weights")):
+        assert "the model itself" in cnn(*command, copy, "--out", copy, status=1).stderr
+    assert copy.read_bytes() == model.read_bytes()
+
+
+def test_check_judges_our_model_by_its_export(cnn, model, tmp_path):
+    cnn("export", model, "--out", tmp_path / "m.tflite")
+    for runtime, status in (("1.5", 1), ("2.5", 0)):
+        ours, exported = (
+            cnn.json("check", path, "--target", "tflite", "--runtime", runtime, status=status)[0]
+            for path in (model, tmp_path / "m.tflite")
+        )
+        assert [each["message"] for each in ours["problems"]] == (
+            [each["message"] for each in exported["problems"]]
+        )
 
 
 def test_export_takes_a_checkpoint(cnn, model, x, tmp_path):

@@ -96,6 +96,11 @@ START_TEST(a_checkpoint_with_a_short_or_newer_record_is_refused)
     ASSERT_FAILS(run_trial(test), "not a checkpoint");
     ASSERT_OK(cnn_file_write(path, model, &record, 1, &test_error));
     ASSERT_FAILS(run_trial(test), "'mom1' does not fit");
+    int width = model->preprocessing.width;
+    model->preprocessing.width = 0;
+    ASSERT_OK(cnn_file_write(path, model, &record, 1, &test_error));
+    ASSERT_FAILS(run_trial(test), "damaged");
+    model->preprocessing.width = width;
     while (record.contents.size > 40) {
         record.contents.size -= 37;
         ASSERT_OK(cnn_file_write(path, model, &record, 1, &test_error));
