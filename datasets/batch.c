@@ -12,7 +12,6 @@ typedef struct batch_job {
     const dataset *data;
     const batch_request *request;
     augmentation amounts;
-
     float *inputs;
     int32_t *labels;
 } batch_job;

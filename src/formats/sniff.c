@@ -45,7 +45,6 @@ static const signature other_binaries[] = {
     {0, "%PDF", "a PDF document"},
     {0, "\177ELF", "a program"},
     {0, "GGUF", "a GGUF file"},
-
     {0, "\200\002", "a Python pickle, such as PyTorch saves; convert it to .tflite"},
     {0, "\200\004", "a Python pickle"},
     {0, "\200\005", "a Python pickle"},

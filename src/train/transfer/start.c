@@ -1,5 +1,4 @@
 /* Sets a fine-tuning run up. */
-
 #include "base/units.h"
 #include "train/recipe.h"
 #include "train/transfer/body.h"
