@@ -121,7 +121,8 @@ static graph *read_file(mapped_file *file, model_format *format, const load_opti
     graph *model = NULL;
     bool known = sniff_bytes(file->contents, format, error);
     if (known && (*format == FORMAT_CNN || *format == FORMAT_TFLITE)) {
-        model = (*format == FORMAT_CNN ? cnn_file_parse : tflite_read)(file->contents, error);
+        model = *format == FORMAT_CNN ? cnn_file_parse(file->contents, error)
+                                      : tflite_read_for(file->contents, options, error);
         if (model) {
             model->file = *file;
             return kept_if(apply_options(model, options, error), model);

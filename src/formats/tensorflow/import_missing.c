@@ -70,6 +70,94 @@ static bool check_columns(importer *reader, name_map *seen)
                 names.message);
 }
 
+/* What flows out of a node, as far as augmentation goes. */
+typedef struct flow {
+    bool is_image;            /* pixels that no layer has seen yet */
+    const listing_node *draw; /* random numbers from this node, which have not met the image */
+} flow;
+
+/* Where an export changes its images at random. */
+typedef struct augmentation {
+    bool found;
+    const listing_node *end; /* whose output is the augmented image, or NULL if that is unclear */
+} augmentation;
+
+static bool is_layer(const listing_node *item)
+{
+    return OP_AMONG(item, "Conv2D", "DepthwiseConv2dNative", "MatMul");
+}
+
+/* The length of the scope that two names share, with its last slash. */
+static size_t shared_scope(const char *a, const char *b)
+{
+    size_t length = 0;
+    for (size_t i = 0; a[i] && a[i] == b[i]; i++)
+        if (a[i] == '/')
+            length = i + 1;
+    return length;
+}
+
+static flow flow_into(const importer *reader, const imported_node *item, const flow *flows)
+{
+    flow sum = {0};
+    for (int i = 0; i < item->input_count; i++) {
+        const flow *from = &flows[reader->list->tensors[item->inputs[i]].producer];
+        sum.is_image |= from->is_image || reader->tensors[item->inputs[i]].fed ||
+                        producer_of(reader, item->inputs[i])->is_source;
+        sum.draw = from->draw ? from->draw : sum.draw;
+    }
+    return sum;
+}
+
+/* A layer of augmentation may have any name. It is the scope that holds both a random op and the
+ * node where its numbers meet the image, and it ends with the last image in that scope. */
+static bool find_augmentation(importer *reader, augmentation *result)
+{
+    int count = reader->list->node_count;
+    flow *flows = region_new(&reader->scratch, (size_t)count, sizeof *flows, reader->error);
+    const char *scope = "";
+    size_t length = 0;
+    for (int i = 0; flows && i < count; i++) {
+        const imported_node *item = &reader->nodes[reader->order[i]];
+        if (!item->needed)
+            continue;
+        const listing_node *original = item->node;
+        flow now = flow_into(reader, item, flows);
+        if (strstr(original->op, "Random")) {
+            now = (flow){.draw = original};
+        } else if (now.is_image && now.draw) {
+            result->found = true;
+            scope = original->name;
+            length = shared_scope(scope, now.draw->name);
+            now.draw = NULL;
+        }
+        /* A scope with a layer in it is the whole model's. */
+        if (now.is_image && strncmp(original->name, scope, length) == 0) {
+            length = is_layer(original) ? 0 : length;
+            result->end = length > 0 ? original : NULL;
+        } else if (now.is_image && result->end && op_starts(original, "Resize")) {
+            result->end = original;
+        }
+        now.is_image &= !is_layer(original) && !OP_AMONG(original, "Shape", "Size", "Rank");
+        flows[reader->order[i]] = now;
+    }
+    return flows != NULL;
+}
+
+/* The advice comes first, since the list is long and a message may be cut short. */
+static bool refuse_augmentation(const listing_node *end, const char *ops, cnn_error *error)
+{
+    error_set(error, CNN_ERROR_UNSUPPORTED,
+              "random augmentation was left in the export; export the model without it, or ");
+    if (end)
+        error_append(error, "give --input '%s', which also skips any rescaling before it",
+                     end->name);
+    else
+        error_append(error, "name the tensor after it with --input");
+    error_append(error, "; it needs ops that cnn cannot run: %s", ops);
+    return false;
+}
+
 static bool check_ops(importer *reader, name_map *seen)
 {
     cnn_error names = {0};
@@ -86,6 +174,11 @@ static bool check_ops(importer *reader, name_map *seen)
     }
     if (!first)
         return true;
+    augmentation random = {0};
+    if (!find_augmentation(reader, &random))
+        return false;
+    if (random.found)
+        return refuse_augmentation(random.end, names.message, reader->error);
     error_set(reader->error, CNN_ERROR_UNSUPPORTED,
               "the model needs ops that cnn cannot run: %s (the first is node '%s'); ",
               names.message, first->name);

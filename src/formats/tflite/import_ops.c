@@ -75,11 +75,16 @@ static int import_windowed(importer *state, op_kind op)
 {
     const tflite_options *options = &state->current->options;
     bool is_pool = op == OP_MAX_POOL || op == OP_AVERAGE_POOL;
-    if (options->padding != TFLITE_SAME && options->padding != TFLITE_VALID)
+    bool is_explicit = options->padding == TFLITE_EXPLICIT;
+    if (options->padding != TFLITE_SAME && options->padding != TFLITE_VALID && !is_explicit)
         return IMPORT_FAIL(state, CNN_ERROR_INVALID, "padding %d is unknown", options->padding);
     attributes settings = {0};
     settings.window.padding = options->padding == TFLITE_SAME ? PADDING_SAME : PADDING_VALID;
+    if (is_explicit)
+        settings.window.padding = PADDING_EXPLICIT;
     for (int i = 0; i < 2; i++) {
+        settings.window.before[i] = options->before[i];
+        settings.window.after[i] = options->after[i];
         settings.window.size[i] = options->size[i];
         settings.window.stride[i] = options->stride[i];
         settings.window.dilation[i] = is_pool ? 1 : options->dilation[i];
@@ -155,6 +160,15 @@ static int import_prelu(importer *state, op_kind op)
     int negative = with_scalar(state, OP_MINIMUM, x, 0);
     int scaled = binary(state, OP_MULTIPLY, negative, import_real(state, 1));
     return real_result(state, op, unary(state, OP_RELU, x), scaled);
+}
+
+static int import_selu(importer *state, op_kind op)
+{
+    const tflite_options *options = &state->current->options;
+    int x = import_real(state, 0);
+    int above = with_scalar(state, OP_MULTIPLY, unary(state, OP_RELU, x), options->beta);
+    int below = unary(state, OP_ELU, with_scalar(state, OP_MINIMUM, x, 0));
+    return real_result(state, op, above, with_scalar(state, OP_MULTIPLY, below, options->alpha));
 }
 
 /* GELU is x * sigmoid(x * p(x^2)). For the approximate form p is the usual line. For the exact
@@ -244,6 +258,7 @@ static const import_rule rules[] = {
     {BUILTIN_LEAKY_RELU, import_direct, OP_LEAKY_RELU, 1},
     {BUILTIN_PRELU, import_prelu, OP_ADD, 2},
     {BUILTIN_ELU, import_direct, OP_ELU, 1},
+    {FOLDED_SELU, import_selu, OP_ADD, 1},
     {BUILTIN_GELU, import_gelu, OP_MULTIPLY, 1},
     {BUILTIN_LOGISTIC, import_direct, OP_SIGMOID, 1},
     {BUILTIN_TANH, import_direct, OP_TANH, 1},

@@ -3,8 +3,14 @@
 #ifndef FORMATS_TFLITE_IMPORTER_H
 #define FORMATS_TFLITE_IMPORTER_H
 
+#include "formats/load.h"
 #include "formats/tflite/contents.h"
 #include "graph/graph.h"
+
+/* The code of a folded SELU. A file with a negative code is refused as damaged. */
+enum {
+    FOLDED_SELU = INT16_MIN
+};
 
 /* What has become of one tensor of the file. */
 typedef struct imported {
@@ -13,6 +19,9 @@ typedef struct imported {
     int32_t weights_builtin; /* the operator whose layout that is */
     /* A constant is its own source, and the source of its DEQUANTIZE. NULL for other tensors. */
     const tflite_tensor *source;
+    const tflite_operator *producer; /* or NULL */
+    bool is_fed, is_fetched;         /* it was named as an input, or as an output */
+    bool is_needed;
 } imported;
 
 typedef struct importer {
@@ -21,6 +30,7 @@ typedef struct importer {
     graph *model;
     region *scratch;
     cnn_error *error;
+    bool is_cut; /* only a part of the subgraph is read */
 
     /* The operator in hand, and which of its outputs is being made. */
     const tflite_operator *current;
@@ -37,6 +47,13 @@ typedef struct import_rule {
 
 /* NULL if we cannot run the operator. */
 const import_rule *tflite_import_rule(int32_t builtin);
+
+/* Replaces the operators that end a dilated convolution or a SELU by that layer. */
+bool import_fold_patterns(importer *state);
+/* Folds those, and marks the tensors between `ends`, or if that is NULL of the whole subgraph.
+ * Fails if they need operators that we cannot run, naming them all. */
+bool import_find_needed(importer *state, const load_options *ends);
+bool import_is_needed(const importer *state, const tflite_operator *item);
 
 #define IMPORT_FAIL(state, ...) (error_set((state)->error, __VA_ARGS__), NO_TENSOR)
 

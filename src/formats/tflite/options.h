@@ -7,7 +7,8 @@
 
 enum {
     TFLITE_SAME,
-    TFLITE_VALID
+    TFLITE_VALID,
+    TFLITE_EXPLICIT = 256 /* of a folded dilation; beyond the byte that a file has for it */
 };
 
 enum {
@@ -29,6 +30,7 @@ typedef struct tflite_options {
     int32_t weights_format, keep_dims, axis, count, radius, batch_dims, approximate;
     int32_t input_type, output_type, adjoint[2];
     int32_t begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_mask, end_is_offset;
+    int32_t before[2], after[2]; /* TFLITE_EXPLICIT only */
     float alpha, beta, bias;
     tflite_ints dims;
 } tflite_options;

@@ -14,33 +14,6 @@ static bool require_sound(const tflite_contents *contents, cnn_error *error)
     return FAIL_IN(error, "the .tflite file is damaged");
 }
 
-/* Adds a name to the text, once. */
-static bool note_missing(const char *name, name_map *seen, buffer *text, cnn_error *error)
-{
-    if (name_map_find(seen, name, strlen(name)) >= 0)
-        return true;
-    buffer_printf(text, "%s%s", text->size > 0 ? ", " : "", name);
-    return name_map_put(seen, name, 0, error) && buffer_check(text, error);
-}
-
-static bool require_operators(const tflite_subgraph *subgraph, cnn_error *error)
-{
-    name_map seen = {0};
-    buffer missing = {0};
-    bool ok = true;
-    for (int i = 0; ok && i < subgraph->operator_count; i++) {
-        const tflite_code *code = &subgraph->operators[i].code;
-        if (!tflite_import_rule(code->builtin))
-            ok = note_missing(code->name, &seen, &missing, error);
-    }
-    if (ok && missing.size > 0)
-        ok = FAIL(error, CNN_ERROR_UNSUPPORTED, "the model has ops that cnn cannot run: %s",
-                  buffer_text(&missing));
-    name_map_free(&seen);
-    buffer_free(&missing);
-    return ok;
-}
-
 static bool require_tensor(const tflite_tensor *item, cnn_error *error)
 {
     const tflite_type *type = tflite_type_of(item->type);
@@ -83,6 +56,8 @@ static bool import_operator(importer *state)
     if (defer_dequantise(state))
         return true;
     for (state->output = 0; state->output < item->outputs.count; state->output++) {
+        if (state->tensors[item->outputs.items[state->output]].is_fed)
+            continue;
         int result = rule->convert(state, rule->op);
         if (result == NO_TENSOR)
             return false;
@@ -91,57 +66,103 @@ static bool import_operator(importer *state)
     return true;
 }
 
-static bool import_subgraph(importer *state)
+static bool import_inputs(importer *state)
 {
     const tflite_subgraph *subgraph = state->subgraph;
-    state->tensors =
-        region_new(state->scratch, (size_t)subgraph->tensor_count, sizeof(imported), state->error);
-    if (!state->tensors)
-        return false;
     for (int i = 0; i < subgraph->tensor_count; i++) {
-        const tflite_tensor *item = &subgraph->tensors[i];
-        if (!require_tensor(item, state->error))
+        const tflite_tensor *stated = &subgraph->tensors[i];
+        imported *item = &state->tensors[i];
+        item->value = item->weights = NO_TENSOR;
+        item->source = stated->data.size ? stated : NULL;
+        if ((item->is_needed && !require_tensor(stated, state->error)) ||
+            (item->is_fed && import_feed(state, i) == NO_TENSOR))
             return false;
-        state->tensors[i] = (imported){
-            .value = NO_TENSOR, .weights = NO_TENSOR, .source = item->data.size ? item : NULL};
     }
-    for (int i = 0; i < subgraph->inputs.count; i++)
-        if (import_feed(state, subgraph->inputs.items[i]) == NO_TENSOR)
-            return false;
-    for (int i = 0; i < subgraph->operator_count; i++) {
-        state->current = &subgraph->operators[i];
-        if (!import_operator(state))
-            return FAIL_IN(state->error, "%s '%s'", state->current->code.name,
-                           tflite_operator_name(subgraph, state->current));
-    }
-    for (int i = 0; i < subgraph->outputs.count; i++) {
-        int output = import_tensor(state, subgraph->outputs.items[i]);
-        if (output == NO_TENSOR || !graph_mark_output(state->model, output, state->error))
+    for (int i = 0; i < subgraph->inputs.count; i++) {
+        const imported *item = &state->tensors[subgraph->inputs.items[i]];
+        if (item->is_needed && !item->is_fed &&
+            import_feed(state, subgraph->inputs.items[i]) == NO_TENSOR)
             return false;
     }
     return true;
 }
 
-static bool fill(graph *model, bytes file, region *scratch, cnn_error *error)
+static bool import_operators(importer *state)
+{
+    const tflite_subgraph *subgraph = state->subgraph;
+    for (int i = 0; i < subgraph->operator_count; i++) {
+        state->current = &subgraph->operators[i];
+        if (import_is_needed(state, state->current) && !import_operator(state))
+            return FAIL_IN(state->error, "%s '%s'", state->current->code.name,
+                           tflite_operator_name(subgraph, state->current));
+    }
+    return true;
+}
+
+static bool import_output(importer *state, int32_t index)
+{
+    int output = import_tensor(state, index);
+    return output != NO_TENSOR && graph_mark_output(state->model, output, state->error);
+}
+
+/* Those that were named, or else the file's own. */
+static bool import_outputs(importer *state)
+{
+    const tflite_subgraph *subgraph = state->subgraph;
+    for (int i = 0; i < subgraph->tensor_count; i++)
+        if (state->tensors[i].is_fetched && !import_output(state, i))
+            return false;
+    if (state->model->output_count > 0)
+        return true;
+    for (int i = 0; i < subgraph->outputs.count; i++)
+        if (!import_output(state, subgraph->outputs.items[i]))
+            return false;
+    return true;
+}
+
+static bool fill(graph *model, bytes file, const load_options *ends, region *scratch,
+                 cnn_error *error)
 {
     const tflite_contents *contents = tflite_decode(file, scratch, error);
-    if (!contents || !require_sound(contents, error) ||
-        !require_operators(contents->subgraphs, error))
+    if (!contents || !require_sound(contents, error))
         return false;
     importer state = {
         .subgraph = contents->subgraphs, .model = model, .scratch = scratch, .error = error};
-    return import_subgraph(&state) && graph_validate(model, error) &&
+    state.tensors =
+        region_new(scratch, (size_t)state.subgraph->tensor_count, sizeof(imported), error);
+    return state.tensors && import_find_needed(&state, ends) && import_inputs(&state) &&
+           import_operators(&state) && import_outputs(&state) && graph_validate(model, error) &&
            tflite_import_metadata(contents, file, model, scratch, error);
 }
 
-graph *tflite_read(bytes file, cnn_error *error)
+static graph *read_between(bytes file, const load_options *ends, cnn_error *error)
 {
     region scratch = {0};
     graph *model = graph_new(error);
-    if (model && !fill(model, file, &scratch, error)) {
+    if (model && !fill(model, file, ends, &scratch, error)) {
         graph_free(model);
         model = NULL;
     }
     region_free(&scratch);
+    return model;
+}
+
+graph *tflite_read(bytes file, cnn_error *error)
+{
+    return read_between(file, NULL, error);
+}
+
+/* The whole is tried first, because shapes that are worked out from the model's own inputs are
+ * surer than those that a file states for its inner tensors. */
+graph *tflite_read_for(bytes file, const load_options *ends, cnn_error *error)
+{
+    if (ends->input_count == 0 && ends->output_count == 0)
+        return tflite_read(file, error);
+    cnn_error refusal = {0};
+    graph *model = tflite_read(file, &refusal);
+    if (!model && refusal.status == CNN_ERROR_UNSUPPORTED)
+        return read_between(file, ends, error);
+    if (!model)
+        error_set(error, refusal.status, "%s", refusal.message);
     return model;
 }

@@ -7,6 +7,7 @@
 #include "graph/graph.h"
 
 struct listing;
+struct load_options;
 
 /* Whether the file carries the identifier of a .tflite. */
 bool tflite_recognise(bytes file);
@@ -19,6 +20,9 @@ struct listing *tflite_list(bytes file, cnn_error *error);
  * `file`, which must outlive the graph: store its mapping in the graph's `file`. Weights that are
  * float16, or int8 among float activations, stay so, behind OP_DEQUANTISE. */
 graph *tflite_read(bytes file, cnn_error *error);
+/* The same for a caller that will cut the graph at the inputs and outputs of `ends`. What lies
+ * beyond them need not be readable, and may be left out. */
+graph *tflite_read_for(bytes file, const struct load_options *ends, cnn_error *error);
 
 /* Appends the file to the empty buffer `out`. It holds what the outputs need, as built-in
  * operators, and the signature "serving_default". The graph decides the rest:
