@@ -112,14 +112,15 @@ static bool find_classes(classifier *subject, shape input, cnn_error *error)
 }
 
 /* An integer input takes the pixels as they are, spread over its whole range. */
-static void assume_pixel_range(const tensor *input, preprocessing *steps)
+static void assume_pixel_range(const graph *model, preprocessing *steps)
 {
+    const tensor *input = &model->tensors[model->inputs[0]];
     const quantisation *stored = &input->quantisation;
     float lowest = input->type == DTYPE_I8 ? INT8_MIN : 0;
     for (size_t i = 0; i < COUNT_OF(steps->mean); i++) {
         if (dtype_is_real(input->type)) {
             steps->mean[i] = 0;
-            steps->deviation[i] = UINT8_MAX;
+            steps->deviation[i] = scales_bytes_itself(model, model->inputs[0]) ? 1 : UINT8_MAX;
         } else {
             steps->mean[i] = (stored->count ? (float)stored->zero_points[0] : 0) - lowest;
             steps->deviation[i] = stored->count ? 1 / stored->scales[0] : 1;
@@ -150,7 +151,7 @@ static bool settle_preprocessing(classifier *subject, const classifier_options *
     const preprocessing stated = *steps;
     bool assumed = !steps->known && !options->has_mean && !options->has_deviation;
     if (!steps->known)
-        assume_pixel_range(&model->tensors[model->inputs[0]], steps);
+        assume_pixel_range(model, steps);
     if (options->has_mean)
         memcpy(steps->mean, options->mean, sizeof steps->mean);
     if (options->has_deviation)

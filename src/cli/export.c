@@ -134,9 +134,10 @@ static void warn_of_guessed_range(const export_job *job, const classifier *subje
     bool calibrates = job->given->calibration.dataset != NULL;
     if (dtype_is_real(subject->model->tensors[subject->input].type) &&
         (calibrates || job->source->preprocessing.known))
-        print_warning("%s does not state its pixel range, so it is %s pixels from 0 to 1; if it "
-                      "takes others, give --mean and --std (--std 1 for 0 to 255)",
-                      job->path, calibrates ? "calibrated for" : "recorded as taking");
+        print_warning("%s does not state its pixel range, so it is %s pixels from 0 to %g; if it "
+                      "takes others, give --mean and --std",
+                      job->path, calibrates ? "calibrated for" : "recorded as taking",
+                      UINT8_MAX / subject->model->preprocessing.deviation[0]);
 }
 
 /* Gives the source the labels and preprocessing that `predict` would use with these flags. */

@@ -12,7 +12,8 @@ static const int usual_sides[] = {224, 28, 32, 299, 128, 96, 64, 48, 150, 160, 1
 static const int round_steps[] = {16, 10};
 
 enum {
-    LARGEST_SIDE_TRIED = 512
+    LARGEST_SIDE_TRIED = 512,
+    LEAST_BYTE_SCALE = 50, /* ImageNet's deviation is 57 */
 };
 
 static bool is_channels(int64_t size)
@@ -70,16 +71,20 @@ bool layout_of_shape(const shape *form, const preprocessing *stated, picture_lay
     }
 }
 
+static bool keeps_values(op_kind kind)
+{
+    return kind == OP_IDENTITY || kind == OP_RESHAPE || kind == OP_SQUEEZE ||
+           kind == OP_EXPAND_DIMS || kind == OP_CAST || kind == OP_QUANTISE ||
+           kind == OP_DEQUANTISE;
+}
+
 const node *origin_of(const graph *model, int index)
 {
     for (int i = model->node_count - 1; i >= 0; i--) {
         const node *item = &model->nodes[i];
         if (item->output != index)
             continue;
-        op_kind kind = item->op;
-        if (!item->input_count || (kind != OP_IDENTITY && kind != OP_RESHAPE &&
-                                   kind != OP_SQUEEZE && kind != OP_EXPAND_DIMS &&
-                                   kind != OP_CAST && kind != OP_QUANTISE && kind != OP_DEQUANTISE))
+        if (!item->input_count || !keeps_values(item->op))
             return item;
         index = item->inputs[0];
     }
@@ -189,6 +194,30 @@ bool likely_input_shape(const graph *model, int which, shape *form, bool *guesse
            FAIL(error, CNN_ERROR_ARGUMENT,
                 "the model leaves the shape of its input '%s' open; give it with --input-shape",
                 input->name);
+}
+
+static bool is_meant_for_bytes(op_kind kind, const tensor *operand)
+{
+    if (!operand->data || !shape_elements(&operand->shape))
+        return false;
+    float size = fabsf(tensor_get_real(operand, operand->data, 0));
+    if (kind == OP_MULTIPLY)
+        size = 1 / size;
+    return (kind == OP_MULTIPLY || kind == OP_DIVIDE || kind == OP_SUBTRACT || kind == OP_ADD) &&
+           size >= LEAST_BYTE_SCALE && size <= UINT8_MAX + 2;
+}
+
+bool scales_bytes_itself(const graph *model, int input)
+{
+    for (const node *item = model->nodes; item < model->nodes + model->node_count; item++) {
+        if (!item->input_count || item->inputs[0] != input)
+            continue;
+        if (!keeps_values(item->op))
+            return item->input_count == 2 &&
+                   is_meant_for_bytes(item->op, &model->tensors[item->inputs[1]]);
+        input = item->output;
+    }
+    return false;
 }
 
 float tensor_get_real(const tensor *item, const void *data, size_t index)

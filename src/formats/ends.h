@@ -27,6 +27,10 @@ int scores_tensor(const graph *model);
 bool likely_input_shape(const graph *model, int which, shape *form, bool *guessed,
                         cnn_error *error);
 
+/* Whether the first thing that the model does to its input makes sense only for pixels from 0 to
+ * 255: dividing by about that, as Keras's Rescaling does, or taking off a mean of that size. */
+bool scales_bytes_itself(const graph *model, int input);
+
 /* Element `index` of a tensor's data as a real number, through its quantisation. */
 float tensor_get_real(const tensor *item, const void *data, size_t index);
 void tensor_set_real(const tensor *item, void *data, size_t index, float value);

@@ -1,5 +1,6 @@
 """Keras layers that become ops which cnn cannot run alone: some are folded, others are cut off."""
 
+import json
 import re
 
 import keras
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from keras import layers
+from PIL import Image
 from tflite_support import convert, pack, run_cnn, run_litert, sample, unpack, versions
 
 SHAPE = (None, 11, 10, 3)
@@ -146,3 +148,24 @@ def test_no_hint_cuts_off_a_layer(cnn, tmp_path, before):
     message = refusal(cnn, tmp_path / "saved")
     assert "give --input" not in message
     assert ("augmentation" in message) == before
+
+
+@pytest.mark.parametrize(
+    ("first", "top"),
+    [
+        (lambda: layers.Rescaling(1 / 255), 255),
+        (lambda: layers.Rescaling(1 / 127.5, offset=-1), 255),
+        (lambda: layers.Normalization(mean=[124, 116, 104], variance=[3400, 3300, 3300]), 255),
+        (lambda: layers.Rescaling(2, offset=-1), 1),
+    ],
+)
+def test_a_model_that_scales_its_pixels_down_gets_them_whole(cnn, tmp_path, first, top):
+    head = (layers.Flatten(), layers.Dense(3, activation="softmax"))
+    model = network(first(), layers.Conv2D(2, 3), *head)
+    pixels = np.random.default_rng(0).integers(0, 256, SHAPE[1:], np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "x.png")
+    path = saved(tmp_path, convert(model, SHAPE))
+    done = cnn("predict", tmp_path / "x.png", "--model", path, "--json")
+    assert f"pixels from 0 to {top};" in done.stderr
+    expected = np.max(model(pixels[None] / 255 * top))
+    assert json.loads(done.stdout)["probability"] == pytest.approx(expected, abs=1e-4)

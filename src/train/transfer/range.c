@@ -22,7 +22,6 @@ static const struct usual_range {
     int channels; /* 0 if it suits any */
     pixel_range range;
 } USUAL[] = {
-
     {"-1 to 1", 0, {{127.5F, 127.5F, 127.5F}, {127.5F, 127.5F, 127.5F}}},
     {"0 to 1", 0, {{0, 0, 0}, {255, 255, 255}}},
     {"0 to 255", 0, {{0, 0, 0}, {1, 1, 1}}},
