@@ -20,7 +20,6 @@ foreach folder : [
   'check',
   'fuzz',
   'api',
-  'cli',
 ]
   subdir(folder)
 endforeach

@@ -6,7 +6,7 @@
 #include <cnn/status.h>
 #include <stdbool.h>
 
-#define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
+#define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first), nonnull(text)))
 
 void error_set(cnn_error *error, cnn_status status, const char *format, ...) PRINTF_LIKE(3, 4);
 

@@ -23,12 +23,3 @@ float rng_normal(rng *stream)
             return x * sqrtf(-2 * logf(square) / square);
     }
 }
-
-void rng_shuffle(rng *stream, uint32_t *items, uint32_t count)
-{
-    for (; count > 1; count--) {
-        uint32_t pick = rng_below(stream, count), item = items[pick];
-        items[pick] = items[count - 1];
-        items[count - 1] = item;
-    }
-}

@@ -49,6 +49,4 @@ static inline float rng_uniform(rng *stream, float low, float high)
 /* Mean 0, standard deviation 1. */
 float rng_normal(rng *stream);
 
-void rng_shuffle(rng *stream, uint32_t *items, uint32_t count);
-
 #endif

@@ -9,15 +9,10 @@
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
-/* These two return false on overflow. */
+/* False on overflow. */
 static inline bool size_multiply(size_t a, size_t b, size_t *product)
 {
     return !__builtin_mul_overflow(a, b, product);
-}
-
-static inline bool size_add(size_t a, size_t b, size_t *sum)
-{
-    return !__builtin_add_overflow(a, b, sum);
 }
 
 static inline size_t divide_up(size_t value, size_t divisor)

@@ -153,3 +153,9 @@ char *text_trim(char *text)
             return text;
     }
 }
+
+bool text_ends_with(const char *text, const char *end)
+{
+    size_t length = strlen(text), wanted = strlen(end);
+    return length >= wanted && strcmp(text + length - wanted, end) == 0;
+}

@@ -18,6 +18,8 @@ char *text_next_line(char **rest);
 /* Removes white space and no-break spaces from both ends, in place. */
 char *text_trim(char *text);
 
+bool text_ends_with(const char *text, const char *end);
+
 /* The length of the UTF-8 character at `text`, or 0 if the bytes there are not a valid one. */
 size_t utf8_next(const char *text, size_t size, uint32_t *code_point);
 /* Writes a character in up to 4 bytes, and returns their end. */

@@ -26,7 +26,7 @@ typedef struct site {
 
 /* Which records in a folder use a labels file as it is now. */
 typedef struct labels_use {
-    bool written_by_us, by_this_model, by_other_model;
+    bool written_by_us, by_other_model;
 } labels_use;
 
 static bool site_open(site *place, const char *path, const observer *watcher, cnn_error *error)
@@ -89,10 +89,7 @@ static bool note_use(site *place, const char *name, const char *labels_path, uin
         return true;
     use->written_by_us |= record.labels_are_ours;
     path[strlen(path) - strlen(SIDECAR_SUFFIX)] = 0;
-    if (strcmp(path, place->model_path) == 0)
-        use->by_this_model = true;
-    else
-        use->by_other_model |= path_is_file(path);
+    use->by_other_model |= strcmp(path, place->model_path) != 0 && path_is_file(path);
     return true;
 }
 
@@ -105,8 +102,7 @@ static bool find_uses(site *place, const char *labels_path, uint32_t *checksum, 
     bool ok = true;
     DIR *folder = opendir(here);
     for (const struct dirent *entry; ok && folder && (entry = readdir(folder));) {
-        size_t length = strlen(entry->d_name), suffix = strlen(SIDECAR_SUFFIX);
-        if (length > suffix && strcmp(entry->d_name + length - suffix, SIDECAR_SUFFIX) == 0)
+        if (text_ends_with(entry->d_name, SIDECAR_SUFFIX))
             ok = note_use(place, entry->d_name, labels_path, *checksum, use);
     }
     if (folder)

@@ -3,6 +3,7 @@
 
 #include "base/size.h"
 #include "base/suggest.h"
+#include "base/text.h"
 
 #include <stdlib.h>
 
@@ -241,7 +242,7 @@ int graph_find(const graph *model, const char *name)
 {
     size_t length = strlen(name);
     int index = find_exact(model, name, length);
-    if (index == NO_TENSOR && length > 2 && strcmp(name + length - 2, ":0") == 0)
+    if (index == NO_TENSOR && length > 2 && text_ends_with(name, ":0"))
         return find_exact(model, name, length - 2);
     /* TFLite files keep the ":0" in their names. */
     char longer[LONGEST_SHORT_NAME + sizeof ":0"];

@@ -10,7 +10,8 @@
 enum {
     MAX_RANK = 8,
     UNKNOWN = -1,
-    NO_TENSOR = -1
+    NO_TENSOR = -1,
+    NO_NODE = -1,
 };
 
 /* No tensor has more elements, so an index into one fits an int. */

@@ -65,6 +65,11 @@ static void resize_row(const float *sums, const taps *columns, const image *row)
     }
 }
 
+/* In pixels, where the first covers 0 to 1. */
+typedef struct window {
+    double top, left, height, width;
+} window;
+
 /* The result has `height` rows and `width` columns, and goes in the middle of `target`. */
 static bool resize_into(const image *source, window part, int height, int width,
                         const image *target, cnn_error *error)
@@ -90,7 +95,8 @@ static bool resize_into(const image *source, window part, int height, int width,
     return ok;
 }
 
-bool image_resize_window(const image *source, window part, const image *target, cnn_error *error)
+/* Stretches a part of `source` over all of `target`, turning gray to RGB or back as needed. */
+static bool resize_window(const image *source, window part, const image *target, cnn_error *error)
 {
     return resize_into(source, part, target->height, target->width, target, error);
 }
@@ -119,7 +125,7 @@ bool image_resize(const image *source, resize_mode mode, const image *target, cn
         double height = target->height / factor, width = target->width / factor;
         part = (window){(part.height - height) / 2, (part.width - width) / 2, height, width};
     }
-    return image_resize_window(source, part, target, error);
+    return resize_window(source, part, target, error);
 }
 
 bool image_scaled(const image *source, int side, int channels, image *scaled, cnn_error *error)

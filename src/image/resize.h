@@ -5,14 +5,6 @@
 #include "graph/preprocessing.h"
 #include "image/image.h"
 
-/* In pixels, where the first covers 0 to 1. */
-typedef struct window {
-    double top, left, height, width;
-} window;
-
-/* Stretches a part of `source` over all of `target`, turning gray to RGB or back as needed. */
-bool image_resize_window(const image *source, window part, const image *target, cnn_error *error);
-
 bool image_resize(const image *source, resize_mode mode, const image *target, cnn_error *error);
 
 /* A new picture of the same proportions, whose longer side is `side`. The caller frees it, after

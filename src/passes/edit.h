@@ -4,10 +4,6 @@
 
 #include "graph/graph.h"
 
-enum {
-    NO_NODE = -1
-};
-
 /* How a tensor is connected. */
 typedef struct usage {
     int producer; /* the index of a node, or NO_NODE */

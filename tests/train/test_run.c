@@ -2,6 +2,7 @@
 #include "base/path.h"
 #include "base/size.h"
 #include "formats/cnn/cnn_file.h"
+#include "formats/load.h"
 #include "graph/net.h"
 #include "tests/train/suites.h"
 #include "tests/train/trial.h"
@@ -87,7 +88,7 @@ START_TEST(a_checkpoint_with_a_short_or_newer_record_is_refused)
     trial *test = new_trial("model.cnn", 100);
     ASSERT_OK(run_trial(test));
     const char *path = test_path("model.ckpt");
-    graph *model = cnn_file_read(path, &test_error);
+    graph *model = model_load(path, NULL, NULL, &test_error);
     cnn_section record = {"trun"};
     ASSERT_OK(model && cnn_file_section(model, record.tag, &record.contents));
     test->job.resume = true;

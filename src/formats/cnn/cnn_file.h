@@ -18,11 +18,8 @@ typedef struct cnn_section {
 bool cnn_file_write(const char *path, const graph *model, const cnn_section *extras,
                     int extra_count, cnn_error *error);
 
-/* Maps the file, verifies every byte and validates the graph, whose constants point into the
- * mapping, model->file. Messages name the path. */
-graph *cnn_file_read(const char *path, cnn_error *error);
-
-/* The same for contents that are aligned to 16 bytes and outlive the graph. */
+/* Verifies every byte and validates the graph, whose constants point into the contents. Those must
+ * be aligned to 16 bytes and outlive it: store their mapping in the graph's `file`. */
 graph *cnn_file_parse(bytes contents, cnn_error *error);
 
 /* Looks for a section in the file that `model` was read from. Its contents are aligned to 16 bytes

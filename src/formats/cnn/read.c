@@ -106,21 +106,6 @@ graph *cnn_file_parse(bytes contents, cnn_error *error)
     return NULL;
 }
 
-graph *cnn_file_read(const char *path, cnn_error *error)
-{
-    mapped_file file;
-    if (!file_map(path, &file, error))
-        return NULL;
-    graph *model = cnn_file_parse(file.contents, error);
-    if (model) {
-        model->file = file;
-    } else {
-        file_unmap(&file);
-        error_prefix(error, "%s", path);
-    }
-    return model;
-}
-
 bool cnn_file_section(const graph *model, const char *tag, bytes *contents)
 {
     bytes file = model->file.contents;

@@ -2,24 +2,9 @@
 #include "formats/events/outline.h"
 
 #include "base/text.h"
+#include "formats/tensorflow/encode.h"
 #include "formats/tensorflow/protobuf.h"
-
-/* Field numbers of graph.proto and the messages inside it. */
-enum {
-    GRAPH_NODE = 1,
-    NODE_NAME = 1,
-    NODE_OP = 2,
-    NODE_INPUT = 3,
-    NODE_ATTRIBUTE = 5,
-    ENTRY_KEY = 1,
-    ENTRY_VALUE = 2,
-    VALUE_LIST = 1,
-    VALUE_TYPE = 6,
-    LIST_SHAPE = 7,
-    SHAPE_DIM = 2,
-    SHAPE_UNKNOWN_RANK = 3,
-    DIM_SIZE = 1,
-};
+#include "formats/tensorflow/schema.h"
 
 enum {
     LARGEST_ATTRIBUTE = 1024 /* bytes; TensorBoard hides larger ones anyway */
@@ -53,42 +38,19 @@ static const char *claim_name(outline *state, const char *wanted, cnn_error *err
     return name && name_map_put(&state->taken, name, 0, error) ? name : NULL;
 }
 
-static void put_shape(buffer *out, const shape *form)
-{
-    size_t start = proto_begin(out, LIST_SHAPE);
-    if (form->rank == UNKNOWN)
-        proto_put_integer(out, SHAPE_UNKNOWN_RANK, 1);
-    for (int i = 0; i < form->rank; i++) {
-        size_t dim = proto_begin(out, SHAPE_DIM);
-        proto_put_integer(out, DIM_SIZE, (uint64_t)form->dims[i]);
-        proto_end(out, dim);
-    }
-    proto_end(out, start);
-}
-
 /* TensorBoard labels edges from this attribute. */
 static void put_output_shapes(const outline *state, const int *outputs, int count)
 {
     static const shape unknown = {.rank = UNKNOWN};
     buffer *out = state->out;
-    size_t entry = proto_begin(out, NODE_ATTRIBUTE);
+    size_t entry = proto_begin(out, NODE_DEF_ATTRIBUTE);
     proto_put_text(out, ENTRY_KEY, "_output_shapes");
     size_t value = proto_begin(out, ENTRY_VALUE);
-    size_t shapes = proto_begin(out, VALUE_LIST);
+    size_t shapes = proto_begin(out, ATTR_LIST);
     for (int i = 0; i < count; i++)
-        put_shape(out,
-                  outputs[i] == NO_TENSOR ? &unknown : &state->list->tensors[outputs[i]].shape);
+        encode_shape(out, ATTR_SHAPE,
+                     outputs[i] == NO_TENSOR ? &unknown : &state->list->tensors[outputs[i]].shape);
     proto_end(out, shapes);
-    proto_end(out, value);
-    proto_end(out, entry);
-}
-
-static void put_type(buffer *out, listing_type type)
-{
-    size_t entry = proto_begin(out, NODE_ATTRIBUTE);
-    proto_put_text(out, ENTRY_KEY, "dtype");
-    size_t value = proto_begin(out, ENTRY_VALUE);
-    proto_put_integer(out, VALUE_TYPE, type);
     proto_end(out, value);
     proto_end(out, entry);
 }
@@ -97,13 +59,10 @@ static void put_attributes(buffer *out, const listing_node *item)
 {
     for (int i = 0; i < item->attribute_count; i++) {
         const listing_attribute *attribute = &item->attributes[i];
-        if (!attribute->raw.data || attribute->raw.size > LARGEST_ATTRIBUTE ||
+        if (attribute->raw.size == 0 || attribute->raw.size > LARGEST_ATTRIBUTE ||
             strcmp(attribute->name, "_output_shapes") == 0)
             continue;
-        size_t entry = proto_begin(out, NODE_ATTRIBUTE);
-        proto_put_text(out, ENTRY_KEY, attribute->name);
-        proto_put_bytes(out, ENTRY_VALUE, attribute->raw.data, attribute->raw.size);
-        proto_end(out, entry);
+        encode_attribute(out, attribute);
     }
 }
 
@@ -113,7 +72,7 @@ static void put_inputs(const outline *state, const listing_input *inputs, int co
     for (int i = 0; i < count; i++) {
         if (inputs[i].tensor == NO_TENSOR || !state->references[inputs[i].tensor])
             continue;
-        size_t start = proto_begin(state->out, NODE_INPUT);
+        size_t start = proto_begin(state->out, NODE_DEF_INPUT);
         buffer_printf(state->out, "%s%s", prefix, state->references[inputs[i].tensor]);
         proto_end(state->out, start);
     }
@@ -122,15 +81,15 @@ static void put_inputs(const outline *state, const listing_input *inputs, int co
 static void put_node(const outline *state, const listing_node *item, const char *name)
 {
     buffer *out = state->out;
-    size_t start = proto_begin(out, GRAPH_NODE);
-    proto_put_text(out, NODE_NAME, name);
-    proto_put_text(out, NODE_OP, item->op);
+    size_t start = proto_begin(out, GRAPH_DEF_NODE);
+    proto_put_text(out, NODE_DEF_NAME, name);
+    proto_put_text(out, NODE_DEF_OP, item->op);
     put_inputs(state, item->inputs, item->input_count, "");
     put_inputs(state, item->controls, item->control_count, "^");
     if (listing_is_tensorflow(state->list))
         put_attributes(out, item);
     else if (item->output_count > 0 && item->outputs[0] != NO_TENSOR)
-        put_type(out, state->list->tensors[item->outputs[0]].type);
+        encode_type_attribute(out, "dtype", state->list->tensors[item->outputs[0]].type);
     put_output_shapes(state, item->outputs, item->output_count);
     proto_end(out, start);
 }

@@ -4,9 +4,10 @@
 
 #include "formats/listing/listing.h"
 
-/* Works out what TensorFlow does when it imports the graph, for the ops in op_table.c; the results
- * of other ops get a type from their attributes and an unknown shape. Adds the faults "cycle", and
- * "dangling_input" for an output that an op does not have. Other formats are left alone. */
+/* Works out what TensorFlow does when it imports the graph, for the ops in the *_rules.c files; the
+ * results of other ops get a type from their attributes and an unknown shape. Adds the faults
+ * "cycle", and "dangling_input" for an output that an op does not have. Other formats are left
+ * alone. */
 bool listing_infer(listing *list, cnn_error *error);
 
 #endif

@@ -2,6 +2,9 @@
 #include "formats/listing/listing.h"
 
 #include "base/suggest.h"
+#include "base/text.h"
+
+#include <stdlib.h>
 
 enum {
     /* Up to this version of GraphDef, an empty shape on a placeholder meant "not known". */
@@ -148,7 +151,7 @@ int listing_find(const listing *list, const char *name)
 {
     size_t length = strlen(name);
     int index = name_map_find(&list->names, name, length);
-    if (index < 0 && length > 2 && strcmp(name + length - 2, ":0") == 0)
+    if (index < 0 && length > 2 && text_ends_with(name, ":0"))
         index = name_map_find(&list->names, name, length - 2);
     return index < 0 ? NO_TENSOR : index;
 }
@@ -183,4 +186,26 @@ int listing_require(listing *list, const char *name, cnn_error *error)
     error_set(error, CNN_ERROR_ARGUMENT, "the model has no tensor '%s'", name);
     suggestions_append(&nearest, error);
     return NO_TENSOR;
+}
+
+bool listing_link_keeping_ends(listing *list, cnn_error *error)
+{
+    int input_count = list->input_count, count = input_count + list->output_count;
+    struct named_end {
+        const char *name, *alias;
+    } *ends = memory_new((size_t)count, sizeof *ends, error);
+    if (!ends)
+        return false;
+    for (int i = 0; i < count; i++) {
+        listing_end end = i < input_count ? list->inputs[i] : list->outputs[i - input_count];
+        ends[i] = (struct named_end){list->tensors[end.tensor].name, end.alias};
+    }
+    bool ok = listing_link(list, error);
+    for (int i = 0; ok && i < count; i++) {
+        int index = listing_require(list, ends[i].name, error);
+        ok = index != NO_TENSOR && (i < input_count ? listing_mark_input : listing_mark_output)(
+                                       list, index, ends[i].alias, error);
+    }
+    free(ends);
+    return ok;
 }

@@ -211,12 +211,3 @@ bool listing_is_tensorflow(const listing *list)
 {
     return list->format == LISTING_GRAPH_DEF || list->format == LISTING_SAVED_MODEL;
 }
-
-const char *listing_format_name(listing_format format)
-{
-    static const char *const names[] = {[LISTING_CNN] = "cnn",
-                                        [LISTING_GRAPH_DEF] = "pb",
-                                        [LISTING_SAVED_MODEL] = "savedmodel",
-                                        [LISTING_TFLITE] = "tflite"};
-    return names[format];
-}

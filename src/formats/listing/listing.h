@@ -13,7 +13,6 @@
 #include "formats/listing/listing_type.h"
 
 enum {
-    NO_NODE = -1,
     LISTING_MAX_TENSORS = 1 << 22, /* and as many nodes */
     LISTING_MAX_PORT = 1 << 16
 };
@@ -145,6 +144,8 @@ bool listing_add_fault(listing *list, cnn_error *error, const char *kind, const 
  * and Placeholder outputs their type, shape and value from their attributes; and replaces the
  * faults "dangling_input" and "duplicate_name". */
 bool listing_link(listing *list, cnn_error *error);
+/* The same, keeping the inputs and outputs. */
+bool listing_link_keeping_ends(listing *list, cnn_error *error);
 /* Output `port` of a TensorFlow node, made now if no input has referred to it; or NO_TENSOR. */
 int listing_output(listing *list, int node_index, int port, cnn_error *error);
 
@@ -173,7 +174,5 @@ double listing_value_real(const listing_value *value, size_t index);
 int64_t listing_value_integer(const listing_value *value, size_t index);
 
 bool listing_is_tensorflow(const listing *list);
-/* "cnn", "pb", "savedmodel" or "tflite". */
-const char *listing_format_name(listing_format format);
 
 #endif

@@ -2,6 +2,7 @@
 #include "formats/safetensors/resnet.h"
 
 #include "base/size.h"
+#include "base/text.h"
 #include "formats/safetensors/safetensors.h"
 
 #include <stdio.h>
@@ -229,12 +230,6 @@ static int add_head(builder *build, int x)
     return add_node(build, OP_SOFTMAX, "softmax", &x, 1, (attributes){0});
 }
 
-static bool ends_with(const char *text, const char *end)
-{
-    size_t length = strlen(text), wanted = strlen(end);
-    return length >= wanted && strcmp(text + length - wanted, end) == 0;
-}
-
 /* Wrappers put "module." or the like before every name. The stem's is the shortest of its kind. */
 static bool find_naming(builder *build, const stored_tensor *first, size_t *prefix)
 {
@@ -243,7 +238,7 @@ static bool find_naming(builder *build, const stored_tensor *first, size_t *pref
         full_name stem = name_of(build, each->stem.convolution, ".weight");
         for (const stored_tensor *item = first; item; item = item->next) {
             size_t before = strlen(item->name) - strlen(stem.text);
-            if (ends_with(item->name, stem.text) && before < *prefix &&
+            if (text_ends_with(item->name, stem.text) && before < *prefix &&
                 !strstr(item->name, NAMINGS[0].stage)) {
                 *prefix = before;
                 build->naming = each;
@@ -262,7 +257,7 @@ static bool index_weights(builder *build, const stored_tensor *first, region *me
     if (!build->stored || !find_naming(build, first, &prefix))
         return false;
     for (const stored_tensor *item = first; item; item = item->next) {
-        if (ends_with(item->name, ".num_batches_tracked"))
+        if (text_ends_with(item->name, ".num_batches_tracked"))
             continue;
         const char *name = item->name + MIN(prefix, strlen(item->name));
         if (!name_map_put(&build->places, name, build->stored_count, build->error))

@@ -1,6 +1,7 @@
 /* Writes a graph as a GraphDef: names, inputs, constants and the order of things. */
 #include "formats/tensorflow/exporter.h"
 
+#include "base/text.h"
 #include "formats/tensorflow/encode.h"
 #include "formats/tensorflow/protobuf.h"
 #include "formats/tensorflow/schema.h"
@@ -39,7 +40,7 @@ static char *legal_name(exporter *writer, const char *wanted)
     if (!name)
         return NULL;
     size_t length = strlen(name);
-    if (length > 2 && strcmp(name + length - 2, ":0") == 0)
+    if (length > 2 && text_ends_with(name, ":0"))
         name[length - 2] = '\0';
     for (char *at = name; *at; at++)
         if (!is_name_character(*at, false))

@@ -322,30 +322,8 @@ bool functions_inline(listing *list, cnn_error *error)
         .first_new_node = list->node_count,
         .error = error,
     };
-    bool ok = index_library(&work) && inline_all(&work) && relink_listing(list, error);
+    bool ok = index_library(&work) && inline_all(&work) && listing_link_keeping_ends(list, error);
     name_map_free(&work.names);
     region_free(&work.scratch);
-    return ok;
-}
-
-bool relink_listing(listing *list, cnn_error *error)
-{
-    int input_count = list->input_count, count = input_count + list->output_count;
-    struct named_end {
-        const char *name, *alias;
-    } *ends = memory_new((size_t)count, sizeof *ends, error);
-    if (!ends)
-        return false;
-    for (int i = 0; i < count; i++) {
-        listing_end end = i < input_count ? list->inputs[i] : list->outputs[i - input_count];
-        ends[i] = (struct named_end){list->tensors[end.tensor].name, end.alias};
-    }
-    bool ok = listing_link(list, error);
-    for (int i = 0; ok && i < count; i++) {
-        int index = listing_require(list, ends[i].name, error);
-        ok = index != NO_TENSOR && (i < input_count ? listing_mark_input : listing_mark_output)(
-                                       list, index, ends[i].alias, error);
-    }
-    free(ends);
     return ok;
 }

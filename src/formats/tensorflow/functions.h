@@ -9,7 +9,4 @@
  * listing is linked afterwards, and keeps its inputs and outputs. */
 bool functions_inline(listing *list, cnn_error *error);
 
-/* listing_link, keeping the inputs and outputs. */
-bool relink_listing(listing *list, cnn_error *error);
-
 #endif

@@ -167,5 +167,5 @@ bool meta_graph_trim(listing *list, cnn_error *error)
         }
     }
     list->node_count = kept;
-    return (uses_library || drop_library(list, error)) && relink_listing(list, error);
+    return (uses_library || drop_library(list, error)) && listing_link_keeping_ends(list, error);
 }

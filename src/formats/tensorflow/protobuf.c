@@ -94,21 +94,6 @@ bool proto_is_message(bytes message)
     return !in.failed;
 }
 
-bytes proto_map_find(bytes message, uint32_t number, const char *key)
-{
-    cursor in = {message};
-    proto_field field;
-    bytes found = {0};
-    while (proto_next(&in, &field)) {
-        if (field.number != number)
-            continue;
-        bytes name = proto_find(field.data, MAP_KEY).data;
-        if (name.size == strlen(key) && bytes_match(name, 0, key))
-            found = proto_find(field.data, MAP_VALUE).data;
-    }
-    return found;
-}
-
 proto_numbers proto_numbers_of(bytes message, uint32_t number, wire_type type)
 {
     return (proto_numbers){.message = {message}, .number = number, .type = type};

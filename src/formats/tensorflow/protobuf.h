@@ -35,9 +35,6 @@ proto_field proto_find(bytes message, uint32_t number);
 /* Whether the fields of the message, but not those of nested ones, are intact. */
 bool proto_is_message(bytes message);
 
-/* The value of `key` in a map from text to messages, or {0}. */
-bytes proto_map_find(bytes message, uint32_t number, const char *key);
-
 /* Walks a repeated number, whether it is packed or not. Damage sets message.failed. */
 typedef struct proto_numbers {
     cursor message, packed;
@@ -47,11 +44,6 @@ typedef struct proto_numbers {
 
 proto_numbers proto_numbers_of(bytes message, uint32_t number, wire_type type);
 bool proto_next_number(proto_numbers *numbers, uint64_t *value);
-
-static inline float proto_bits_to_float(uint64_t bits)
-{
-    return load_f32(&bits);
-}
 
 void proto_write_varint(buffer *out, uint64_t value);
 

@@ -4,7 +4,6 @@
 
 #include "formats/tensorflow/bundle.h"
 #include "formats/tensorflow/decode.h"
-#include "formats/tensorflow/functions.h"
 #include "formats/tensorflow/op_names.h"
 #include "formats/tensorflow/schema.h"
 
@@ -152,5 +151,5 @@ bool variables_restore(listing *list, const char *prefix, cnn_error *error)
         simplify_reads(list);
     free((void *)targets);
     bundle_close(store);
-    return ok && relink_listing(list, error);
+    return ok && listing_link_keeping_ends(list, error);
 }

@@ -1,6 +1,7 @@
 /* The .cnn file keeps everything, and notices every kind of damage. */
 #include "base/checksum.h"
 #include "formats/cnn/layout.h"
+#include "formats/load.h"
 #include "passes/passes.h"
 #include "runtime/infer.h"
 #include "tests/formats/tiny_model.h"
@@ -40,7 +41,7 @@ START_TEST(keeps_everything)
         (quantisation){2, 0, (float[]){.5F, 2}, (int32_t[]){-3, 4}};
     ASSERT_OK(cnn_file_write(test_path("a.cnn"), model, extras, 2, &test_error));
 
-    graph *copy = cnn_file_read(test_path("a.cnn"), &test_error);
+    graph *copy = model_load(test_path("a.cnn"), NULL, NULL, &test_error);
     ASSERT_OK(copy);
     ck_assert_int_eq(copy->tensor_count, model->tensor_count);
     for (int i = 0; i < model->tensor_count; i++) {

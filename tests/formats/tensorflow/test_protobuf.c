@@ -24,7 +24,7 @@ START_TEST(fields_survive_a_round_trip)
     bytes inner = proto_find((bytes){out.data, out.size}, 300).data;
     ck_assert(proto_is_message(inner));
     ck_assert_uint_eq(proto_find(inner, 1).data.size, LONG_FIELD);
-    ck_assert_float_eq(proto_bits_to_float(proto_find(inner, 3).value), -1.5F);
+    ck_assert_float_eq(load_f32(&(uint64_t){proto_find(inner, 3).value}), -1.5F);
     proto_numbers list = proto_numbers_of(inner, 2, WIRE_VARINT);
     size_t count = 0;
     for (uint64_t value; proto_next_number(&list, &value); count++)
