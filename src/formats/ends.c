@@ -16,6 +16,10 @@ enum {
     LEAST_BYTE_SCALE = 50, /* ImageNet's deviation is 57 */
 };
 
+/* The length of a first layer's filter is around 1, and so around 0.004 once it is divided by 255.
+ */
+#define TINY_FILTER 0.02
+
 static bool is_channels(int64_t size)
 {
     return size == 1 || size == 3;
@@ -207,11 +211,24 @@ static bool is_meant_for_bytes(op_kind kind, const tensor *operand)
            size >= LEAST_BYTE_SCALE && size <= UINT8_MAX + 2;
 }
 
+static bool has_tiny_filters(const tensor *filters)
+{
+    if (!filters->data || filters->type != DTYPE_F32 || filters->shape.rank != 4)
+        return false;
+    const float *weights = filters->data;
+    double squares = 0;
+    for (size_t i = 0, count = shape_elements(&filters->shape); i < count; i++)
+        squares += (double)weights[i] * weights[i];
+    return squares > 0 && squares < TINY_FILTER * TINY_FILTER * (double)filters->shape.dims[3];
+}
+
 bool scales_bytes_itself(const graph *model, int input)
 {
     for (const node *item = model->nodes; item < model->nodes + model->node_count; item++) {
         if (!item->input_count || item->inputs[0] != input)
             continue;
+        if (item->op == OP_CONV && item->input_count > 1)
+            return has_tiny_filters(&model->tensors[item->inputs[1]]);
         if (!keeps_values(item->op))
             return item->input_count == 2 &&
                    is_meant_for_bytes(item->op, &model->tensors[item->inputs[1]]);

@@ -28,7 +28,8 @@ bool likely_input_shape(const graph *model, int which, shape *form, bool *guesse
                         cnn_error *error);
 
 /* Whether the first thing that the model does to its input makes sense only for pixels from 0 to
- * 255: dividing by about that, as Keras's Rescaling does, or taking off a mean of that size. */
+ * 255: dividing by about that, as Keras's Rescaling does, even if that was folded into the first
+ * convolution, or taking off a mean of that size. */
 bool scales_bytes_itself(const graph *model, int input);
 
 /* Element `index` of a tensor's data as a real number, through its quantisation. */
