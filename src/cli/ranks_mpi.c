@@ -10,23 +10,21 @@ enum {
     LARGEST_MESSAGE = 1 << 28, /* bytes; MPI counts in ints */
     LARGEST_PIECE = 1 << 18,   /* floats */
     FEW_FLOATS = 1 << 12,      /* for these, the number of rounds matters more than their size */
-    NAP_NANOSECONDS = 50 * 1000,
-    LONG_NAP_NANOSECONDS = 2 * 1000 * 1000,
 };
 
-#define SPIN_SECONDS 100e-6
-#define LONG_WAIT_SECONDS 0.5
+#define SPIN_SECONDS 10e-6
+#define LONGEST_NAP_SECONDS 1e-3
 
 /* MPI's own wait spins, which would take a core from the backward pass. Each test moves the
- * operation on. */
+ * operation on. Naps grow with the wait, since each waking costs that pass some microseconds. */
 static void wait_for(MPI_Request *request)
 {
     double start = machine_seconds();
     for (int done = 0; MPI_Test(request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && !done;) {
         double waited = machine_seconds() - start;
-        long nap = waited > LONG_WAIT_SECONDS ? LONG_NAP_NANOSECONDS : NAP_NANOSECONDS;
+        double nap = MIN(waited / 2, LONGEST_NAP_SECONDS);
         if (waited > SPIN_SECONDS)
-            nanosleep(&(struct timespec){0, nap}, NULL);
+            nanosleep(&(struct timespec){0, (long)(nap * 1e9)}, NULL);
     }
 }
 
