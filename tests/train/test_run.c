@@ -8,6 +8,8 @@
 #include "tests/train/trial.h"
 #include "train/rehearsal.h"
 
+#include <stdlib.h>
+
 START_TEST(each_optimiser_learns)
 {
     trial *test = new_trial(NULL, 100);
@@ -114,6 +116,28 @@ START_TEST(a_checkpoint_with_a_short_or_newer_record_is_refused)
 }
 END_TEST
 
+START_TEST(checkpoints_of_earlier_releases_resume)
+{
+    static const char *const names[] = {"v1.ckpt", "v1-tuned.ckpt"};
+    static const char *const labels[] = {"checks", "columns", "rows"};
+    const char *source = getenv("CNN_SOURCE_DIR");
+    char path[FILENAME_MAX];
+    snprintf(path, sizeof path, "%s/tests/formats/cnn/stored/%s", source ? source : ".", names[_i]);
+    mapped_file stored;
+    ASSERT_OK(file_map(path, &stored, &test_error));
+    test_write("model.ckpt", stored.contents.data, stored.contents.size);
+    file_unmap(&stored);
+    trial *test = new_trial("model.cnn", 100);
+    test->arrays.label_names = labels;
+    test->job.net_text = NULL;
+    test->job.resume = true;
+    test->job.settings.epochs = MOST_EPOCHS;
+    ASSERT_OK(run_trial(test));
+    ck_assert_int_eq(test->epochs[0].epoch, 0);
+    ck_assert_int_eq(test->epochs[MOST_EPOCHS - 1].epoch, MOST_EPOCHS);
+}
+END_TEST
+
 START_TEST(early_stopping_keeps_the_best_epoch_by_validation_loss)
 {
     /* Pure noise can only be learnt by heart, which soon raises the validation loss. */
@@ -161,6 +185,7 @@ void add_run_tests(TCase *cases)
     tcase_add_loop_test(cases, a_run_cancelled_anywhere_resumes_to_the_same_bits, 0, 2);
     tcase_add_test(cases, resuming_says_what_has_changed);
     tcase_add_test(cases, a_checkpoint_with_a_short_or_newer_record_is_refused);
+    tcase_add_loop_test(cases, checkpoints_of_earlier_releases_resume, 0, 2);
     tcase_add_test(cases, early_stopping_keeps_the_best_epoch_by_validation_loss);
     tcase_add_test(cases, averaging_changes_the_model_and_not_the_training);
     tcase_add_test(cases, a_rehearsal_trains_through_many_epochs);

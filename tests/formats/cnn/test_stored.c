@@ -7,8 +7,8 @@
 #include <cnn/cnn.h>
 #include <stdlib.h>
 
-static const char *const names[] = {"v1-f32.cnn", "v1-f16.cnn", "v1-int8-weights.cnn",
-                                    "v1-int8.cnn", "v1.ckpt"};
+static const char *const names[] = {"v1-f32.cnn",  "v1-f16.cnn", "v1-int8-weights.cnn",
+                                    "v1-int8.cnn", "v1.ckpt",    "v1-tuned.ckpt"};
 
 static const char *stored(region *memory, const char *name, const char *suffix)
 {
