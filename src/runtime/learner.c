@@ -3,6 +3,7 @@
 
 #include "base/denormals.h"
 #include "base/machine.h"
+#include "runtime/factors.h"
 #include "runtime/parameters.h"
 
 #include <math.h>
@@ -17,6 +18,7 @@ typedef struct reverse_step {
     bool runs; /* false if no gradient comes back to its output */
     parameter *parameters;
     int parameter_count;
+    factors *weight_factors; /* NULL unless the first parameter is factored */
     arena_slot scratch;
     /* For each input: a temporary, used if the input has a gradient already. */
     arena_slot *addends;
@@ -101,7 +103,11 @@ static bool plan_reverse_step(learner *student, int index, cnn_error *error)
             arena_use(&order->layout, &item->gradient,
                       (item->place.end - item->place.begin) * sizeof(float), moment);
     }
-    return true;
+    if (back->parameter_count == 0 || !back->parameters->factored)
+        return true;
+    back->weight_factors =
+        factors_plan(order, current, student->request.whole_batch, LAST_MOMENT, error);
+    return back->weight_factors != NULL;
 }
 
 static bool plan_backward(learner *student, cnn_error *error)
@@ -140,7 +146,7 @@ static bool plan_steps(learner *student, const graph *model, cnn_error *error)
     const plan_request forward = forward_request(student);
     schedule *order = &student->order;
     if (!schedule_build(order, model, &forward, request->first_trained_node, error) ||
-        !parameters_find(&student->parameters, order, error))
+        !parameters_find(&student->parameters, order, request, error))
         return false;
     const tensor *input = &order->facts.tensors[request->input.tensor];
     if (input->type != DTYPE_F32)
@@ -165,10 +171,11 @@ bool learner_memory(const graph *model, const learner_request *request, uint64_t
     bool ok = plan_steps(&trial, model, error) && plan_memory(&trial, error);
     if (ok) {
         const learner_state *state = &trial.parameters.state;
-        uint64_t arrays = 1U + (request->optimiser != OPTIMISER_NONE) +
-                          (request->optimiser == OPTIMISER_ADAM) + keeps_gradients(&trial);
-        *bytes_needed = trial.order.layout.bytes +
-                        (arrays * state->count + state->statistics_count) * sizeof(float);
+        uint64_t arrays =
+            1U + (request->optimiser != OPTIMISER_NONE) + (request->optimiser == OPTIMISER_ADAM);
+        uint64_t floats = arrays * state->count + state->statistics_count +
+                          (keeps_gradients(&trial) ? state->gradient_count : 0);
+        *bytes_needed = trial.order.layout.bytes + floats * sizeof(float);
         /* A frozen layer keeps a packed copy of its weights. */
         for (int i = 0; i < trial.order.step_count; i++) {
             const step *current = &trial.order.steps[i];
@@ -180,11 +187,11 @@ bool learner_memory(const graph *model, const learner_request *request, uint64_t
     return ok;
 }
 
-static bool allocate_array(learner *student, bool wanted, float **array, cnn_error *error)
+static bool allocate_array(learner *student, bool wanted, size_t count, float **array,
+                           cnn_error *error)
 {
     if (wanted)
-        *array = region_new(&student->order.memory, student->parameters.state.count, sizeof(float),
-                            error);
+        *array = region_new(&student->order.memory, count, sizeof(float), error);
     return !wanted || *array;
 }
 
@@ -195,14 +202,23 @@ static bool allocate_state(learner *student, graph *model, cnn_error *error)
     state->weights =
         region_new(&model->memory, state->count + state->statistics_count, sizeof(float), error);
     return state->weights &&
-           allocate_array(student, optimiser != OPTIMISER_NONE, &state->first_moments, error) &&
-           allocate_array(student, optimiser == OPTIMISER_ADAM, &state->second_moments, error) &&
-           allocate_array(student, keeps_gradients(student), &state->gradients, error);
+           allocate_array(student, optimiser != OPTIMISER_NONE, state->count, &state->first_moments,
+                          error) &&
+           allocate_array(student, optimiser == OPTIMISER_ADAM, state->count,
+                          &state->second_moments, error) &&
+           allocate_array(student, keeps_gradients(student), state->gradient_count,
+                          &state->gradients, error);
 }
 
 static float *gradient_of(const learner *student, int owner)
 {
     return arena_address(student->run.arena, &student->gradients[owner]);
+}
+
+static float *parameter_gradient(const learner *student, const parameter *item)
+{
+    return keeps_gradients(student) ? student->parameters.state.gradients + item->kept.begin
+                                    : arena_address(student->run.arena, &item->gradient);
 }
 
 static void bind_reverse_step(learner *student, int index)
@@ -216,8 +232,7 @@ static void bind_reverse_step(learner *student, int index)
     for (int i = 0; i < back->parameter_count; i++) {
         const parameter *item = &back->parameters[i];
         back->input_gradients[item->input] =
-            keeps_gradients(student) ? student->parameters.state.gradients + item->place.begin
-                                     : arena_address(memory, &item->gradient);
+            item->factored ? NULL : parameter_gradient(student, item);
     }
     back->call = student->run.calls[index];
     back->call.scratch = arena_address(memory, &back->scratch);
@@ -317,11 +332,15 @@ static void update_step(learner *student, const reverse_step *back, const update
         const parameter *item = &back->parameters[i];
         if (op_updates(student, item))
             continue;
-        gradient_job job = {.gradient = back->input_gradients[item->input],
-                            .count = item->place.end - item->place.begin};
-        job.update =
+        float *gradient = parameter_gradient(student, item);
+        weight_update update =
             parameter_update(&student->parameters, item, student->request.optimiser, settings);
-        run_gradient_job(student, job);
+        if (item->factored)
+            factors_apply(back->weight_factors, &student->run, student->workers, gradient, &update);
+        else
+            run_gradient_job(student, (gradient_job){.gradient = gradient,
+                                                     .count = item->place.end - item->place.begin,
+                                                     .update = update});
     }
 }
 
@@ -337,6 +356,8 @@ static void run_reverse_step(learner *student, int index, const update_settings 
         call.update = &update;
     }
     current->kind->backward(&call);
+    if (back->weight_factors)
+        factors_store(back->weight_factors, &call, parameter_gradient(student, back->parameters));
     for (int i = 0; i < current->site.input_count; i++)
         if (back->addends[i].used)
             run_gradient_job(student,
@@ -351,7 +372,7 @@ void learner_backward(learner *student, const update_settings *settings, gradien
                       void *user)
 {
     uintptr_t mode = denormals_flush();
-    size_t finished_from = student->parameters.state.count;
+    size_t finished_from = student->parameters.state.gradient_count;
     for (int i = student->order.step_count; i-- > 0;) {
         const reverse_step *back = &student->reverse[i];
         if (back->runs) {
@@ -360,8 +381,8 @@ void learner_backward(learner *student, const update_settings *settings, gradien
             student->run.seconds[i] += machine_seconds() - start;
         }
         if (ready && back->parameter_count > 0) {
-            ready(user, back->parameters->place.begin, finished_from);
-            finished_from = back->parameters->place.begin;
+            ready(user, back->parameters->kept.begin, finished_from);
+            finished_from = back->parameters->kept.begin;
         }
     }
     denormals_restore(mode);

@@ -27,6 +27,9 @@ typedef struct learner_request {
     /* Keep whole gradients and leave the update to learner_update. Otherwise learner_backward
      * updates each layer while its gradient is in cache. */
     bool separate_update;
+    /* With separate_update, the size of a batch that several processes share, or 0. The gradients
+     * are then good only for being summed over the processes and given to learner_update. */
+    size_t whole_batch;
     uint64_t seed;       /* with the step and the sample, the key of dropout */
     size_t first_sample; /* of this process, within a batch that several share */
     compute compute;
@@ -42,12 +45,13 @@ typedef struct update_settings {
 } update_settings;
 
 /* All that a checkpoint needs. Arrays have one layout, which depends on the graph and on
- * first_trained_node alone, and gaps that stay zero. Those that are not needed are NULL. */
+ * first_trained_node alone, and gaps that stay zero; only the gradients of a shared batch have
+ * another. Those that are not needed are NULL. */
 typedef struct learner_state {
     float *weights; /* `count` parameters, then `statistics_count` running statistics */
     float *first_moments, *second_moments; /* `count` each */
-    float *gradients;                      /* `count`; with separate_update or OPTIMISER_NONE */
-    size_t count, statistics_count;
+    float *gradients;                      /* with separate_update or OPTIMISER_NONE */
+    size_t count, statistics_count, gradient_count;
 } learner_state;
 
 /* The bytes that learner_new would allocate. Changes nothing. */

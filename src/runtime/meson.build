@@ -1,2 +1,2 @@
 core_sources += files('analysis.c', 'arena.c', 'execution.c', 'infer.c', 'plan.c', 'schedule.c')
-full_sources += files('learner.c', 'parameters.c')
+full_sources += files('factors.c', 'learner.c', 'parameters.c')

@@ -1,6 +1,8 @@
 /* Finds a schedule's parameters, lays them out, and states how each is updated. */
 #include "runtime/parameters.h"
 
+#include "runtime/factors.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -66,7 +68,25 @@ static bool lay_out(parameter_set *set, const tensor *tensors, bool statistics, 
     return true;
 }
 
-bool parameters_find(parameter_set *set, schedule *order, cnn_error *error)
+/* Takes no more room than the parameters do. */
+static void lay_out_gradients(parameter_set *set, const schedule *order,
+                              const learner_request *request)
+{
+    size_t *end = &set->state.gradient_count, own_batch = (size_t)request->input.shape.dims[0];
+    for (parameter *item = set->items; item < set->items + set->count; item++) {
+        if (item->statistic)
+            continue;
+        size_t size = item->input == 1
+                          ? factors_size(&order->steps[item->step], own_batch, request->whole_batch)
+                          : 0;
+        item->factored = size > 0;
+        item->kept = (span){*end, *end + (size ? size : item->place.end - item->place.begin)};
+        *end = round_up(item->kept.end, FLOATS_IN_LINE);
+    }
+}
+
+bool parameters_find(parameter_set *set, schedule *order, const learner_request *request,
+                     cnn_error *error)
 {
     size_t count = 0;
     for (int i = 0; i < order->step_count; i++)
@@ -91,6 +111,7 @@ bool parameters_find(parameter_set *set, schedule *order, cnn_error *error)
     if (!lay_out(set, order->facts.tensors, true, &end, error))
         return false;
     state->statistics_count = end - state->count;
+    lay_out_gradients(set, order, request);
     return true;
 }
 

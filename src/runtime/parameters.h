@@ -11,7 +11,9 @@
 typedef struct parameter {
     int step, input; /* where it is read */
     int tensor;
-    span place;     /* in the arrays of learner_state */
+    span place;     /* among the weights and moments of learner_state */
+    span kept;      /* among its gradients */
+    bool factored;  /* what is kept there is the gradient's factors */
     bool statistic; /* its op updates it, and it has no gradient */
     bool decays;
     /* Holds the gradient from the step's backward call to its update, if gradients are not kept. */
@@ -24,8 +26,9 @@ typedef struct parameter_set {
     learner_state state;
 } parameter_set;
 
-/* Finds the parameters and gives each its place. Sets the counts of `state`, but no arrays. */
-bool parameters_find(parameter_set *set, schedule *order, cnn_error *error);
+/* Finds the parameters and gives each its places. Sets the counts of `state`, but no arrays. */
+bool parameters_find(parameter_set *set, schedule *order, const learner_request *request,
+                     cnn_error *error);
 
 /* Copies the values into `state.weights`, and makes the schedule read them there. */
 bool parameters_gather(const parameter_set *set, schedule *order, cnn_error *error);

@@ -32,9 +32,10 @@ int find_logits(const graph *model, cnn_error *error)
     return NO_TENSOR;
 }
 
-/* For `batch` pictures on this rank. */
+/* For `share` pictures of a batch. */
 static bool make_request(const graph *model, const train_settings *settings, size_t batch,
-                         const workplace *site, learner_request *request, cnn_error *error)
+                         size_t share, const workplace *site, learner_request *request,
+                         cnn_error *error)
 {
     boundary frozen = {0};
     int logits = find_logits(model, error);
@@ -45,11 +46,12 @@ static bool make_request(const graph *model, const train_settings *settings, siz
     const preprocessing *steps = &model->preprocessing;
     *request = (learner_request){
         .input = {model->inputs[0],
-                  SHAPE((int64_t)batch, steps->height, steps->width, steps->channels)},
+                  SHAPE((int64_t)share, steps->height, steps->width, steps->channels)},
         .logits = logits,
         .first_trained_node = frozen.node,
         .optimiser = settings->method == METHOD_SGD ? OPTIMISER_SGD : OPTIMISER_ADAM,
         .separate_update = site->peers != NULL,
+        .whole_batch = site->peers ? batch : 0,
         .seed = settings->seed,
         .compute = *site->machine,
     };
@@ -61,7 +63,7 @@ bool trainer_memory(const graph *model, const train_settings *settings, uint32_t
 {
     learner_request request;
     size_t share = divide_up(batch, (size_t)cluster_size(site->peers));
-    return make_request(model, settings, share, site, &request, error) &&
+    return make_request(model, settings, batch, share, site, &request, error) &&
            learner_memory(model, &request, bytes_needed, error);
 }
 
@@ -97,7 +99,8 @@ static bool start_learner(trainer *coach, graph *model, cnn_error *error)
                                                                     : "raise --batch");
     coach->share = cluster_share(site->peers, coach->batch);
     learner_request request;
-    if (!make_request(model, coach->settings, share_size(coach), site, &request, error))
+    if (!make_request(model, coach->settings, coach->batch, share_size(coach), site, &request,
+                      error))
         return false;
     request.first_sample = coach->share.begin;
     if (coach->stored) {
@@ -127,8 +130,8 @@ bool trainer_start(trainer *coach, graph *model, bool initialise, cnn_error *err
         trainer_restart_average(coach);
     }
     if (coach->site->peers) {
-        coach->traffic =
-            exchange_new(coach->site->peers, coach->state.gradients, coach->state.count, error);
+        coach->traffic = exchange_new(coach->site->peers, coach->state.gradients,
+                                      coach->state.gradient_count, error);
         if (!coach->traffic)
             return false;
     }

@@ -18,16 +18,16 @@ MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe"]
 
 @pytest.fixture
 def train(tmp_path):
-    """The arguments of a run in which each epoch is one step."""
+    """The arguments of a run on 80 training images."""
     generator = np.random.default_rng(0)
-    for index in range(40):
+    for index in range(100):
         pixels = generator.integers(0, 200, (16, 16, 3), np.uint8)
         pixels[..., index % 2] += 20
         (tmp_path / f"data/{index % 2}").mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels).save(tmp_path / f"data/{index % 2}/{index}.png")
     (tmp_path / "small.net").write_text(NET)
     data = ("--dataset", tmp_path / "data", "--net", tmp_path / "small.net")
-    flags = ("--out", tmp_path / "model.cnn", "--batch", 32, "--threads", 1, "--json")
+    flags = ("--out", tmp_path / "model.cnn", "--threads", 1, "--json")
     return [str(word) for word in ("train", *data, *flags)]
 
 
@@ -48,7 +48,9 @@ def lines_of(done):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("ranks", [2, 3])
-def test_ranks_follow_one_process_for_20_steps(train, ranks):
+@pytest.mark.parametrize("limit", [32, 80], ids=["factors", "whole gradients"])
+def test_ranks_follow_one_process_for_20_steps(train, ranks, limit):
+    train += ["--limit", str(limit), "--batch", str(limit)]  # an epoch is one step
     together = run(mpirun(ranks, *train, "--epochs", 20))
     alone = lines_of(run([PROGRAM, *train, "--epochs", "20"]))
     assert together.stderr.count("classes (") == 1

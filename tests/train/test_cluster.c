@@ -11,7 +11,7 @@ enum {
     RANKS = 3
 };
 
-/* Its dense layer has more than one bucket of weights. */
+/* Its first dense layer is exchanged as factors, or at a large batch as more than one bucket. */
 static const char PLAIN_NET[] = "conv 3x3 16\ndense 600\ndropout 0.2\ndense classes\n";
 
 typedef struct member {
@@ -137,9 +137,11 @@ START_TEST(ranks_with_uneven_shares_follow_one_process)
 {
     team *ranks = new_team(PLAIN_NET);
     trial *alone = new_loner(NULL);
-    alone->job.settings.shift = 1;
-    for (int rank = 0; rank < RANKS; rank++)
-        ranks->members[rank].test->job.settings.shift = 1;
+    for (int rank = 0; rank <= RANKS; rank++) {
+        train_job *job = rank < RANKS ? &ranks->members[rank].test->job : &alone->job;
+        job->settings.shift = 1;
+        job->settings.batch = _i ? 70 : 16;
+    }
     ASSERT_OK(run_team(ranks) && run_trial(alone));
     assert_same_course(alone, ranks->members[0].test, 0);
 }
@@ -230,7 +232,7 @@ END_TEST
 
 void add_cluster_tests(TCase *cases)
 {
-    tcase_add_test(cases, ranks_with_uneven_shares_follow_one_process);
+    tcase_add_loop_test(cases, ranks_with_uneven_shares_follow_one_process, 0, 2);
     tcase_add_test(cases, ranks_share_the_statistics_of_batch_norm);
     tcase_add_loop_test(cases, any_rank_can_cancel_and_any_number_can_resume, 0, 2);
     tcase_add_test(cases, ranks_fine_tune_as_one_process_does);
