@@ -106,6 +106,8 @@ static const char *find_conflict(const invocation *call, model_format format)
                "quantise only the weights";
     if (!calibrates && given->boundary)
         return "--io-type needs --weights int8 --calibrate DATASET";
+    if (given->target == FOR_TFLITE && format != FORMAT_TFLITE)
+        return "TensorFlow Lite loads a .tflite";
     if (given->target == FOR_TF_MOBILE && format != FORMAT_GRAPH_DEF)
         return "TensorFlow Mobile loads a .pb";
     if (given->target == FOR_TF_MOBILE && given->weights)

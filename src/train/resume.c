@@ -71,6 +71,10 @@ static bool check_origin(run *state, cnn_error *error)
                     "--from has changed, and the checkpoint's run started from %s; " START_AFRESH,
                     then ? then : "scratch");
     warn_if_source_differs(state);
+    if (state->job->range)
+        observer_notice(state->job->watcher, NOTICE_WARNING,
+                        "--mean and --std are ignored, since the checkpoint keeps the pixel range "
+                        "that its run started with");
     return !state->design || net_hash(state->design) == state->record.net_hash ||
            FAIL(error, CNN_ERROR_ARGUMENT,
                 "--net has changed, and %s is not the checkpoint's net; " START_AFRESH,

@@ -89,6 +89,7 @@ def test_completion(cnn):
         ("export", "--out"),
         ("export --out m.onnx", "cannot tell the format"),
         ("export --out m.pb --calibrate mnist", "fully quantised"),
+        ("export --out m.pb --target tflite", "loads a .tflite"),
         ("export --out m.pb --input_shape 1,,x", "sizes above 0"),
         ("run a b --input x", "unexpected argument 'b'"),
         ("run a --feed keep_prob", "TENSOR=VALUE"),

@@ -159,6 +159,9 @@ START_TEST(flags_that_do_not_fit_are_named)
     new_tuning(NULL, "input 8x8x1\nconv 3x3 4\ndense classes\n", UNSET);
     ASSERT_OK(run_trial(test));
     ck_assert_ptr_nonnull(strstr(test->warning, "is not the model that"));
+    test->job.range = &(pixel_range){.deviation = {1, 1, 1}};
+    ASSERT_OK(run_trial(test));
+    ck_assert_ptr_nonnull(strstr(test->warning, "--mean and --std are ignored"));
     test->job.from = "resnet18";
     ASSERT_FAILS(run_trial(test), "started from source.cnn");
 
