@@ -1,6 +1,8 @@
 /* Builds small graphs and runs them. */
 #include "tests/ops/draft.h"
 
+#include "runtime/infer.h"
+
 #include <math.h>
 
 draft draft_start(uint64_t seed)
@@ -91,13 +93,30 @@ int draft_output(draft *work, int index, const char *name)
     return index;
 }
 
+static plan_request request_for(const draft *work, const int *index, feed *feeds)
+{
+    const graph *model = work->model;
+    for (int i = 0; i < model->input_count; i++)
+        feeds[i] = (feed){model->inputs[i], work->shapes[i]};
+    return (plan_request){feeds, index, model->input_count, 1};
+}
+
+size_t draft_bytes(const draft *work, int index)
+{
+    feed feeds[DRAFT_INPUTS];
+    plan_request request = request_for(work, &index, feeds);
+    region memory = {0};
+    const tensor *tensors = infer_tensors(work->model, &request, &memory, &test_error);
+    size_t size = tensors ? tensor_bytes(&tensors[index]) : 0;
+    region_free(&memory);
+    return size;
+}
+
 tensor draft_try(const draft *work, int index, const char *backend, int threads)
 {
     const graph *model = work->model;
     feed feeds[DRAFT_INPUTS];
-    for (int i = 0; i < model->input_count; i++)
-        feeds[i] = (feed){model->inputs[i], work->shapes[i]};
-    plan_request request = {feeds, &index, model->input_count, 1};
+    plan_request request = request_for(work, &index, feeds);
     ASSERT_OK(compute_select(&request.compute, backend, NULL, 1, &test_error));
     request.compute.threads = threads;
     plan *program = plan_new(model, &request, &test_error);

@@ -48,6 +48,9 @@ int draft_quantise(draft *work, int index, dtype type, float scale, int32_t zero
 /* Makes a tensor an output of this name, and returns it. */
 int draft_output(draft *work, int index, const char *name);
 
+/* The size that a tensor will have, or 0 if its shape cannot be inferred. */
+size_t draft_bytes(const draft *work, int index);
+
 /* Computes one tensor. Its data lasts until the test ends, and is NULL if planning failed. */
 tensor draft_try(const draft *work, int index, const char *backend, int threads);
 /* The same on the best back end with several threads; it has to succeed. */

@@ -305,7 +305,8 @@ static attributes random_attributes(void)
 START_TEST(damaged_nodes_run_or_are_refused)
 {
     enum {
-        ROUNDS = 300
+        ROUNDS = 300,
+        MOST_BYTES = 1 << 24 /* random attributes can describe a sound node of gigabytes */
     };
     op_kind kind = _i;
     for (int round = 0; round < ROUNDS; round++) {
@@ -318,7 +319,7 @@ START_TEST(damaged_nodes_run_or_are_refused)
         int result = draft_node(&work, kind, random_attributes(), inputs, count);
         if (draft_pick(&work, 0, 1))
             draft_quantise(&work, result, DTYPE_U8, ldexpf(1, draft_pick(&work, -99, 99)), 200);
-        if (!draft_try(&work, result, "auto", 1).data)
+        if (draft_bytes(&work, result) <= MOST_BYTES && !draft_try(&work, result, "auto", 1).data)
             ck_assert_msg(strstr(test_error.message, "node 'node'"), "%s", test_error.message);
     }
 }
