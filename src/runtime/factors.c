@@ -5,8 +5,8 @@
 #include <string.h>
 
 enum {
-    /* Every process multiplies the whole batch. Past about this size, that takes longer than
-     * storing a gradient and summing it through shared memory. */
+    /* Every process multiplies the whole batch. This keeps that below a few nanoseconds a weight,
+     * which is what a fast network takes to sum a whole gradient. */
     LARGEST_BATCH = 64
 };
 
@@ -31,7 +31,7 @@ size_t factors_size(const step *current, size_t own_batch, size_t whole_batch)
     uint64_t out = (uint64_t)site->inputs[1]->shape.dims[1];
     bool row_a_sample =
         !site->inputs[0]->data && shape_elements(&site->inputs[0]->shape) == own_batch * in;
-    if (!row_a_sample || 2 * (in + out) * whole_batch > in * out)
+    if (!row_a_sample || (in + out) * whole_batch >= in * out)
         return 0;
     return second_factor_at(whole_batch, (size_t)in) + whole_batch * (size_t)out;
 }

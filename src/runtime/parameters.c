@@ -68,7 +68,7 @@ static bool lay_out(parameter_set *set, const tensor *tensors, bool statistics, 
     return true;
 }
 
-/* Takes no more room than the parameters do. */
+/* Factors are smaller than their weights, so the limit in lay_out covers this too. */
 static void lay_out_gradients(parameter_set *set, const schedule *order,
                               const learner_request *request)
 {

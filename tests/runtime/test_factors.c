@@ -24,7 +24,7 @@ static int add_dense(sketch *draft, int x, int in, int out)
     return sketch_node(draft, OP_DENSE, (int[]){x, weights, bias}, 3, (attributes){0});
 }
 
-/* The first dense layer needs no gradient of its input, and the last is too narrow for factors. */
+/* The first layer needs no gradient of its input, and the last has factors only at batch 3. */
 static sharer start(span rows, size_t batch, optimiser_kind optimiser, pool *workers)
 {
     sharer one = {.draft = sketch_start(1, 1, 1, CHANNELS), .rows = rows};
