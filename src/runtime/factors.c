@@ -19,7 +19,7 @@ struct factors {
 
 static size_t second_factor_at(size_t batch, size_t in)
 {
-    return round_up(batch * in, CACHE_LINE / sizeof(float));
+    return round_up(batch * in, LINE_FLOATS);
 }
 
 size_t factors_size(const step *current, size_t own_batch, size_t whole_batch)
@@ -36,8 +36,7 @@ size_t factors_size(const step *current, size_t own_batch, size_t whole_batch)
     return second_factor_at(whole_batch, (size_t)in) + whole_batch * (size_t)out;
 }
 
-factors *factors_plan(schedule *order, const step *current, size_t whole_batch, int moment,
-                      cnn_error *error)
+factors *factors_plan(schedule *order, const step *current, size_t whole_batch, cnn_error *error)
 {
     factors *pair = region_new(&order->memory, 1, sizeof *pair, error);
     if (!pair)
@@ -58,7 +57,7 @@ factors *factors_plan(schedule *order, const step *current, size_t whole_batch, 
     step *twin = &pair->twin;
     if (!twin->kind->prepare(&twin->site, &twin->decided, &order->memory, error))
         return NULL;
-    arena_use(&order->layout, &twin->scratch, twin->decided.scratch_bytes, moment);
+    arena_use(&order->layout, &twin->scratch, twin->decided.scratch_bytes, LAST_MOMENT);
     return pair;
 }
 

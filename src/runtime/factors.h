@@ -13,9 +13,8 @@ typedef struct factors factors;
  * This process has `own_batch` of the samples, which does not change the result. */
 size_t factors_size(const step *current, size_t own_batch, size_t whole_batch);
 
-/* Plans the update, and enters its scratch memory into the arena at `moment`. */
-factors *factors_plan(schedule *order, const step *current, size_t whole_batch, int moment,
-                      cnn_error *error);
+/* Plans the update, and enters its scratch memory into the arena, after the backward pass. */
+factors *factors_plan(schedule *order, const step *current, size_t whole_batch, cnn_error *error);
 
 /* After the step's backward call: fills `values` with its samples' rows and with zeros for the
  * others', so that the sum over the processes has them all. */

@@ -105,8 +105,7 @@ static bool plan_reverse_step(learner *student, int index, cnn_error *error)
     }
     if (back->parameter_count == 0 || !back->parameters->factored)
         return true;
-    back->weight_factors =
-        factors_plan(order, current, student->request.whole_batch, LAST_MOMENT, error);
+    back->weight_factors = factors_plan(order, current, student->request.whole_batch, error);
     return back->weight_factors != NULL;
 }
 
@@ -217,7 +216,7 @@ static float *gradient_of(const learner *student, int owner)
 
 static float *parameter_gradient(const learner *student, const parameter *item)
 {
-    return keeps_gradients(student) ? student->parameters.state.gradients + item->kept.begin
+    return keeps_gradients(student) ? student->parameters.state.gradients + item->kept_at
                                     : arena_address(student->run.arena, &item->gradient);
 }
 
@@ -381,8 +380,8 @@ void learner_backward(learner *student, const update_settings *settings, gradien
             student->run.seconds[i] += machine_seconds() - start;
         }
         if (ready && back->parameter_count > 0) {
-            ready(user, back->parameters->kept.begin, finished_from);
-            finished_from = back->parameters->kept.begin;
+            ready(user, back->parameters->kept_at, finished_from);
+            finished_from = back->parameters->kept_at;
         }
     }
     denormals_restore(mode);

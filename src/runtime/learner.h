@@ -24,7 +24,7 @@ typedef struct learner_request {
     /* Nodes before this index are frozen: they run as in inference and have no backward pass. */
     int first_trained_node;
     optimiser_kind optimiser;
-    /* Keep whole gradients and leave the update to learner_update. Otherwise learner_backward
+    /* Keep the gradients and leave the update to learner_update. Otherwise learner_backward
      * updates each layer while its gradient is in cache. */
     bool separate_update;
     /* With separate_update, the size of a batch that several processes share, or 0. The gradients

@@ -6,10 +6,6 @@
 #include <math.h>
 #include <string.h>
 
-enum {
-    FLOATS_IN_LINE = CACHE_LINE / sizeof(float)
-};
-
 /* Inputs 1 up to the result change in training. */
 static int last_changing_input(const step *current)
 {
@@ -61,7 +57,7 @@ static bool lay_out(parameter_set *set, const tensor *tensors, bool statistics, 
         if (item->statistic != statistics)
             continue;
         item->place = (span){*end, *end + shape_elements(&tensors[item->tensor].shape)};
-        *end = round_up(item->place.end, FLOATS_IN_LINE);
+        *end = round_up(item->place.end, LINE_FLOATS);
         if (*end > SIZE_MAX / 2 / sizeof(float))
             return FAIL_MEMORY(error);
     }
@@ -80,8 +76,8 @@ static void lay_out_gradients(parameter_set *set, const schedule *order,
                           ? factors_size(&order->steps[item->step], own_batch, request->whole_batch)
                           : 0;
         item->factored = size > 0;
-        item->kept = (span){*end, *end + (size ? size : item->place.end - item->place.begin)};
-        *end = round_up(item->kept.end, FLOATS_IN_LINE);
+        item->kept_at = *end;
+        *end += round_up(item->factored ? size : item->place.end - item->place.begin, LINE_FLOATS);
     }
 }
 

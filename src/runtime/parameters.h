@@ -12,7 +12,7 @@ typedef struct parameter {
     int step, input; /* where it is read */
     int tensor;
     span place;     /* among the weights and moments of learner_state */
-    span kept;      /* among its gradients */
+    size_t kept_at; /* among its gradients */
     bool factored;  /* what is kept there is the gradient's factors */
     bool statistic; /* its op updates it, and it has no gradient */
     bool decays;

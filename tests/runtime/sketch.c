@@ -68,15 +68,23 @@ int sketch_pool(sketch *draft, op_kind kind, int x, padding_kind padding)
     return sketch_node(draft, kind, &x, 1, (attributes){cells});
 }
 
-void sketch_finish(sketch *draft, int x, int channels)
+int sketch_global_pool(sketch *draft, int x)
 {
     int axes = graph_add_constant(draft->model, "axes", DTYPE_I32, SHAPE(2), (int32_t[]){1, 2},
                                   &test_error);
-    int features = sketch_node(draft, OP_MEAN, (int[]){x, axes}, 2, (attributes){0});
-    int weights = sketch_weights(draft, SHAPE(channels, SKETCH_CLASSES), 1);
-    int bias = sketch_weights(draft, SHAPE(SKETCH_CLASSES), 1);
-    draft->logits =
-        sketch_node(draft, OP_DENSE, (int[]){features, weights, bias}, 3, (attributes){0});
+    return sketch_node(draft, OP_MEAN, (int[]){x, axes}, 2, (attributes){0});
+}
+
+int sketch_dense(sketch *draft, int x, int in, int out, float scale)
+{
+    int weights = sketch_weights(draft, SHAPE(in, out), scale);
+    int bias = sketch_weights(draft, SHAPE(out), scale);
+    return sketch_node(draft, OP_DENSE, (int[]){x, weights, bias}, 3, (attributes){0});
+}
+
+void sketch_finish(sketch *draft, int x, int channels)
+{
+    draft->logits = sketch_dense(draft, sketch_global_pool(draft, x), channels, SKETCH_CLASSES, 1);
 }
 
 static int random_activation(sketch *draft, int x)

@@ -29,6 +29,8 @@ int sketch_unary(sketch *draft, op_kind kind, int x);
 int sketch_conv(sketch *draft, int x, int size, int in, int out);
 int sketch_norm(sketch *draft, int x, int channels);
 int sketch_pool(sketch *draft, op_kind kind, int x, padding_kind padding);
+int sketch_global_pool(sketch *draft, int x);
+int sketch_dense(sketch *draft, int x, int in, int out, float scale);
 /* Ends the graph with global pooling and a dense layer. */
 void sketch_finish(sketch *draft, int x, int channels);
 

@@ -17,26 +17,17 @@ typedef struct sharer {
     learner_state state;
 } sharer;
 
-static int add_dense(sketch *draft, int x, int in, int out)
-{
-    int weights = sketch_weights(draft, SHAPE(in, out), 0.1F);
-    int bias = sketch_weights(draft, SHAPE(out), 0.1F);
-    return sketch_node(draft, OP_DENSE, (int[]){x, weights, bias}, 3, (attributes){0});
-}
-
 /* The first layer needs no gradient of its input, and the last has factors only at batch 3. */
 static sharer start(span rows, size_t batch, optimiser_kind optimiser, pool *workers)
 {
     sharer one = {.draft = sketch_start(1, 1, 1, CHANNELS), .rows = rows};
     sketch *draft = &one.draft;
-    int axes = graph_add_constant(draft->model, "axes", DTYPE_I32, SHAPE(2), (int32_t[]){1, 2},
-                                  &test_error);
-    int x = sketch_node(draft, OP_MEAN, (int[]){draft->input.tensor, axes}, 2, (attributes){0});
-    x = sketch_unary(draft, OP_RELU, add_dense(draft, x, CHANNELS, HIDDEN));
-    x = sketch_unary(draft, OP_RELU6, add_dense(draft, x, HIDDEN, CHANNELS));
+    int x = sketch_global_pool(draft, draft->input.tensor);
+    x = sketch_unary(draft, OP_RELU, sketch_dense(draft, x, CHANNELS, HIDDEN, 0.1F));
+    x = sketch_unary(draft, OP_RELU6, sketch_dense(draft, x, HIDDEN, CHANNELS, 0.1F));
     draft->input.shape.dims[0] = (int64_t)(rows.end - rows.begin);
     learner_request request = {.input = draft->input,
-                               .logits = add_dense(draft, x, CHANNELS, SKETCH_CLASSES),
+                               .logits = sketch_dense(draft, x, CHANNELS, SKETCH_CLASSES, 0.1F),
                                .optimiser = optimiser,
                                .separate_update = true,
                                .whole_batch = batch,

@@ -37,11 +37,20 @@ const char *test_write(const char *name, const void *data, size_t size)
     return path;
 }
 
-const char *test_shared(const char *name)
+static const char *source_path(const char *folder, const char *name)
 {
     const char *source = getenv("CNN_SOURCE_DIR");
-    const char *path =
-        region_format(&memory, &test_error, "%s/../shared/%s", source ? source : ".", name);
+    return region_format(&memory, &test_error, "%s/%s/%s", source ? source : ".", folder, name);
+}
+
+const char *test_stored(const char *name)
+{
+    return source_path("tests/formats/cnn/stored", name);
+}
+
+const char *test_shared(const char *name)
+{
+    const char *path = source_path("../shared", name);
     char *absolute = test_memory(PATH_MAX, 1); /* a test may change its folder */
     if (path && realpath(path, absolute))
         return absolute;

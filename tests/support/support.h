@@ -34,6 +34,8 @@ const char *test_path(const char *name);
 /* Writes such a file, making its folders, and returns its path. */
 const char *test_write(const char *name, const void *data, size_t size);
 
+/* One of the files that releases stored, which every later one must open. */
+const char *test_stored(const char *name);
 /* `name` under ../shared, or NULL after saying that the test was skipped. */
 const char *test_shared(const char *name);
 

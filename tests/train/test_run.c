@@ -8,8 +8,6 @@
 #include "tests/train/trial.h"
 #include "train/rehearsal.h"
 
-#include <stdlib.h>
-
 START_TEST(each_optimiser_learns)
 {
     trial *test = new_trial(NULL, 100);
@@ -120,11 +118,8 @@ START_TEST(checkpoints_of_earlier_releases_resume)
 {
     static const char *const names[] = {"v1.ckpt", "v1-tuned.ckpt"};
     static const char *const labels[] = {"checks", "columns", "rows"};
-    const char *source = getenv("CNN_SOURCE_DIR");
-    char path[FILENAME_MAX];
-    snprintf(path, sizeof path, "%s/tests/formats/cnn/stored/%s", source ? source : ".", names[_i]);
     mapped_file stored;
-    ASSERT_OK(file_map(path, &stored, &test_error));
+    ASSERT_OK(file_map(test_stored(names[_i]), &stored, &test_error));
     test_write("model.ckpt", stored.contents.data, stored.contents.size);
     file_unmap(&stored);
     trial *test = new_trial("model.cnn", 100);

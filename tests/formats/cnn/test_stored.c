@@ -5,27 +5,20 @@
 #include "formats/npy/npy.h"
 
 #include <cnn/cnn.h>
-#include <stdlib.h>
 
 static const char *const names[] = {"v1-f32.cnn",  "v1-f16.cnn", "v1-int8-weights.cnn",
                                     "v1-int8.cnn", "v1.ckpt",    "v1-tuned.ckpt"};
-
-static const char *stored(region *memory, const char *name, const char *suffix)
-{
-    const char *source = getenv("CNN_SOURCE_DIR");
-    return region_format(memory, &test_error, "%s/tests/formats/cnn/stored/%s%s",
-                         source ? source : ".", name, suffix);
-}
 
 START_TEST(gives_its_recorded_result)
 {
     region memory = {0};
     tensor x, expected;
-    ASSERT_OK(npy_read(stored(&memory, "input", ".npy"), &x, &memory, &test_error));
-    ASSERT_OK(npy_read(stored(&memory, names[_i], ".npy"), &expected, &memory, &test_error));
+    ASSERT_OK(npy_read(test_stored("input.npy"), &x, &memory, &test_error));
+    ASSERT_OK(npy_read(test_stored(region_format(&memory, &test_error, "%s.npy", names[_i])),
+                       &expected, &memory, &test_error));
     cnn_model *model;
     cnn_context *context;
-    ASSERT_OK(cnn_model_load(stored(&memory, names[_i], ""), NULL, &model, &test_error) == CNN_OK);
+    ASSERT_OK(cnn_model_load(test_stored(names[_i]), NULL, &model, &test_error) == CNN_OK);
     ck_assert_str_eq(cnn_model_label(model, 2), "rows");
     ASSERT_OK(cnn_context_new(model, &context, &test_error) == CNN_OK);
     cnn_tensor input = {"input", x.data, CNN_FLOAT32, x.shape.rank}, output = {"softmax"};
