@@ -36,14 +36,16 @@ static int whole_shift(rng *stream, int most)
     return (int)rng_below(stream, 2 * (uint32_t)most + 1) - most;
 }
 
-static warp_map draw_map(const image *source, const augmentation *amounts, rng *stream)
+static warp_map draw_map(const image *source, const image *result, const augmentation *amounts,
+                         rng *stream)
 {
     float width = (float)source->width, height = (float)source->height;
     float window = 1 - rng_uniform(stream, 0, amounts->zoom);
     float step = window / (1 + spread(stream, amounts->scale));
     float stretch = sqrtf(1 + spread(stream, amounts->aspect));
     float angle = spread(stream, amounts->rotation) * (float)(M_PI / 180);
-    float step_x = step * stretch, step_y = step / stretch;
+    float step_x = step * stretch * (width / (float)result->width);
+    float step_y = step / stretch * (height / (float)result->height);
     if (amounts->mirror || (amounts->flip && rng_below(stream, 2)))
         step_x = -step_x;
     float centre_x = (width - 1) / 2 + spread(stream, (1 - window) * width / 2);
@@ -56,9 +58,9 @@ static warp_map draw_map(const image *source, const augmentation *amounts, rng *
                     .x_down = fixed(-step_y * sinf(angle)),
                     .y_down = fixed(step_y * cosf(angle))};
     map.x = fixed(centre_x) -
-            (map.x_along * (source->width - 1) + map.x_down * (source->height - 1)) / 2;
+            (map.x_along * (result->width - 1) + map.x_down * (result->height - 1)) / 2;
     map.y = fixed(centre_y) -
-            (map.y_along * (source->width - 1) + map.y_down * (source->height - 1)) / 2;
+            (map.y_along * (result->width - 1) + map.y_down * (result->height - 1)) / 2;
     return map;
 }
 
@@ -103,20 +105,37 @@ static int blend(int first, int second, int64_t coordinate)
     return (first * UNIT + (second - first) * weight + UNIT / 2) / UNIT;
 }
 
-/* Bilinear sampling of any picture. */
-static void warp(const image *source, warp_map map, bool black_border, uint8_t *restrict to)
+/* Bilinear sampling at any point of any picture. */
+static void sample(const image *source, int64_t x, int64_t y, bool black_border, uint8_t *to)
 {
-    for (int row = 0; row < source->height; row++, map.x += map.x_down, map.y += map.y_down) {
+    int64_t left = x >> 16, top = y >> 16;
+    const uint8_t *corners[] = {pixel_or_border(source, top, left, black_border),
+                                pixel_or_border(source, top, left + 1, black_border),
+                                pixel_or_border(source, top + 1, left, black_border),
+                                pixel_or_border(source, top + 1, left + 1, black_border)};
+    for (int c = 0; c < source->channels; c++)
+        to[c] = (uint8_t)blend(blend(corners[0][c], corners[2][c], y),
+                               blend(corners[1][c], corners[3][c], y), x);
+}
+
+/* Points well within a gray picture, which has no vector kernel, take a short cut. */
+static void warp(const image *source, warp_map map, bool black_border, const image *result)
+{
+    uint8_t *restrict to = result->pixels;
+    const uint8_t *pixels = source->pixels;
+    const int channels = source->channels;
+    const uint64_t width = (uint64_t)source->width, height = (uint64_t)source->height;
+    for (int row = result->height; row; row--, map.x += map.x_down, map.y += map.y_down) {
         int64_t x = map.x, y = map.y;
-        for (int column = 0; column < source->width; column++, x += map.x_along, y += map.y_along) {
-            int64_t left = x >> 16, top = y >> 16;
-            const uint8_t *corners[] = {pixel_or_border(source, top, left, black_border),
-                                        pixel_or_border(source, top, left + 1, black_border),
-                                        pixel_or_border(source, top + 1, left, black_border),
-                                        pixel_or_border(source, top + 1, left + 1, black_border)};
-            for (int c = 0; c < source->channels; c++)
-                *to++ = (uint8_t)blend(blend(corners[0][c], corners[2][c], y),
-                                       blend(corners[1][c], corners[3][c], y), x);
+        for (int column = result->width; column; column--, x += map.x_along, y += map.y_along) {
+            uint64_t left = (uint64_t)(x >> 16), top = (uint64_t)(y >> 16);
+            if (channels == 1 && left < width - 1 && top < height - 1) {
+                const uint8_t *at = pixels + top * width + left;
+                *to = (uint8_t)blend(blend(at[0], at[width], y), blend(at[1], at[width + 1], y), x);
+            } else {
+                sample(source, x, y, black_border, to);
+            }
+            to += channels;
         }
     }
 }
@@ -133,21 +152,23 @@ static bool suits_kernel(const image *source, const warp_map *map)
 }
 
 static void move_pixels(const kernel_table *kernels, const image *source, warp_map map,
-                        bool black_border, uint8_t *to)
+                        bool black_border, const image *result)
 {
-    bool upright = (map.x_along == ONE || map.x_along == -ONE) && map.y_down == ONE &&
+    uint8_t *to = result->pixels;
+    bool upright = image_area(result) == image_area(source) &&
+                   (map.x_along == ONE || map.x_along == -ONE) && map.y_down == ONE &&
                    !map.x_down && !map.y_along;
     if (upright && map.x % ONE == 0 && map.y % ONE == 0) {
         copy_shifted(source, map, black_border, to);
     } else if (!kernels->warp_rgb || black_border || !suits_kernel(source, &map)) {
-        warp(source, map, black_border, to);
+        warp(source, map, black_border, result);
     } else {
-        for (int row = 0; row < source->height; row++, to += (size_t)3 * source->width)
+        for (int row = 0; row < result->height; row++, to += (size_t)3 * result->width)
             kernels->warp_rgb(&(rgb_warp){source->pixels, source->height, source->width,
                                           (int32_t)(map.x + row * map.x_down),
                                           (int32_t)(map.y + row * map.y_down), (int32_t)map.x_along,
                                           (int32_t)map.y_along},
-                              to);
+                              (size_t)result->width, to);
     }
 }
 
@@ -204,12 +225,12 @@ static void cut_out(const image *picture, float share, uint8_t level, rng *strea
 }
 
 void augment(const kernel_table *kernels, const image *source, const augmentation *amounts,
-             rng *stream, uint8_t *pixels)
+             rng *stream, const image *result)
 {
-    image result = {source->height, source->width, source->channels, pixels};
-    move_pixels(kernels, source, draw_map(source, amounts, stream), amounts->black_border, pixels);
+    move_pixels(kernels, source, draw_map(source, result, amounts, stream), amounts->black_border,
+                result);
     if (amounts->brightness > 0 || amounts->contrast > 0 || amounts->saturation > 0)
-        change_light(kernels, &result, amounts, stream);
+        change_light(kernels, result, amounts, stream);
     if (amounts->cutout > 0 && rng_below(stream, 2))
-        cut_out(&result, amounts->cutout, amounts->black_border ? 0 : CUTOUT_GRAY, stream);
+        cut_out(result, amounts->cutout, amounts->black_border ? 0 : CUTOUT_GRAY, stream);
 }

@@ -22,9 +22,9 @@ typedef struct augmentation {
     bool black_border; /* what comes into view is black, as suits digits; otherwise the edge */
 } augmentation;
 
-/* Writes a changed copy of `source`, of the same size, to `pixels`. All kernels give the same one.
- */
+/* Fills `result`, which is no larger than `source`, with a changed copy of it. All kernels give the
+ * same one. */
 void augment(const kernel_table *kernels, const image *source, const augmentation *amounts,
-             rng *stream, uint8_t *pixels);
+             rng *stream, const image *result);
 
 #endif

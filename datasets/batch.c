@@ -11,6 +11,7 @@ enum {
 typedef struct batch_job {
     const dataset *data;
     const batch_request *request;
+    preprocessing steps;
     augmentation amounts;
     float *inputs;
     int32_t *labels;
@@ -55,26 +56,32 @@ static void fill_sample(void *context, size_t task, int thread)
         job->labels[task] = dataset_label(job->data, request->part, index);
 
     image picture = dataset_picture(job->data, request->part, index);
-    size_t size = image_bytes(&picture);
+    const preprocessing *steps = &job->steps;
+    image changed = {steps->height, steps->width, picture.channels};
+    size_t size = image_bytes(&changed);
     float *input = job->inputs + task * size;
-    if (request->augment) {
-        uint8_t *changed = (uint8_t *)(input + size) - size;
+    if (request->augment || size != image_bytes(&picture)) {
+        changed.pixels = (uint8_t *)(input + size) - size;
         rng stream = rng_keyed(request->seed, RANDOM_AUGMENT, request->epoch, position);
         augmentation amounts = job->amounts;
         if (amounts.flip && request->alternates_flips) {
             amounts.flip = false;
             amounts.mirror = (random_mix(request->seed + index) + request->epoch) % 2;
         }
-        augment(request->kernels, &picture, &amounts, &stream, changed);
-        picture.pixels = changed;
+        augment(request->kernels, &picture, &amounts, &stream, &changed);
+        picture = changed;
     }
-    prepare_floats(picture.pixels, &job->data->store->steps, input);
+    prepare_floats(picture.pixels, steps, input);
 }
 
 void dataset_fill(const dataset *data, const batch_request *request, pool *workers, float *inputs,
                   int32_t *labels)
 {
-    batch_job job = {data, request};
+    batch_job job = {data, request, data->store->steps};
+    if (request->size) {
+        job.steps.height = request->size->height;
+        job.steps.width = request->size->width;
+    }
     job.inputs = inputs;
     job.labels = labels;
     if (request->augment) {

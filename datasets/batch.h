@@ -13,8 +13,9 @@ typedef struct batch_request {
     bool shuffle; /* otherwise a position is the sample's index */
     uint64_t seed, epoch;
     const augmentation *augment; /* or NULL; a set of `digits` is never flipped */
-    const kernel_table *kernels; /* for `augment` */
+    const kernel_table *kernels; /* for `augment` and `size` */
     bool alternates_flips;       /* a picture is mirrored in every other epoch, and not at random */
+    const preprocessing *size;   /* has a height and width below the stored ones; or NULL */
 } batch_request;
 
 /* Fills `inputs` as [count, height, width, channels], by the mean and deviation of the steps given

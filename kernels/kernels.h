@@ -197,7 +197,7 @@ typedef struct kernel_table {
 
     /* These two are NULL in plain C, which datasets/augment.c has for pictures of any kind. The
      * first samples a row bilinearly, with the picture's edges continued. */
-    void (*warp_rgb)(const rgb_warp *row, uint8_t *to);
+    void (*warp_rgb)(const rgb_warp *row, size_t count, uint8_t *to);
     void (*light_rgb)(const lighting *light, uint8_t *pixels, size_t count);
 
     /* Does nothing but independent multiply-adds, and returns their FLOPs, to measure the peak. */

@@ -41,7 +41,7 @@ INLINE void store_pixels(const void *from, size_t step, size_t count, uint8_t *t
 }
 
 /* A pixel takes two lanes, which hold the two pixels on either side of its point. */
-static void warp_rgb(const rgb_warp *given, uint8_t *to)
+static void warp_rgb(const rgb_warp *given, size_t total, uint8_t *to)
 {
     const rgb_warp row = *given;
     const int32_t stride = 3 * row.width;
@@ -53,8 +53,8 @@ static void warp_rgb(const rgb_warp *given, uint8_t *to)
         x[lane] = row.x + lane / 2 * row.x_along;
         y[lane] = row.y + lane / 2 * row.y_along;
     }
-    for (size_t done = 0; done < (size_t)row.width; done += BLOCK) {
-        size_t count = MIN((size_t)row.width - done, BLOCK), vectors = divide_up(count, PAIRS);
+    for (size_t done = 0; done < total; done += BLOCK) {
+        size_t count = MIN(total - done, BLOCK), vectors = divide_up(count, PAIRS);
         for (size_t v = 0; v < vectors; v++, x += PAIRS * row.x_along, y += PAIRS * row.y_along) {
             ints column = clamp_ints(x, (row.width - 1) << 16) >> 8;
             ints line = clamp_ints(y, (row.height - 1) << 16) >> 8;

@@ -10,12 +10,14 @@ enum {
     MAX_NET_LAYERS = 4096,
     MAX_NET_SIDE = 1 << 14,  /* of an input, a window or a stride */
     MAX_NET_UNITS = 1 << 20, /* the channels, units or classes of a layer */
+    MAX_WHITENED_SIDE = 4,
     UNITS_OF_CLASSES = -1,
 };
 
 typedef enum layer_kind {
     LAYER_CONV,
     LAYER_DEPTHWISE,
+    LAYER_WHITEN, /* a convolution with fixed filters, which are fitted to the data */
     LAYER_DENSE,
     LAYER_MAX_POOL,
     LAYER_AVERAGE_POOL,
@@ -100,6 +102,12 @@ bool net_complete_request(const net *design, const net_request *request, net_req
  * stated and the preprocessing of a plain stretch. Its weights are zeros that take no memory until
  * they are written, so the leanest order is net_build, learner_new, net_initialise. */
 graph *net_build(const net *design, const net_request *request, cnn_error *error);
+
+/* The filters of a `whiten` layer. net_build makes them copy each value of a patch. */
+#define WHITENING_FILTERS "whiten1/weights"
+
+/* The number of nodes up to the end of a `whiten` layer, which are never trained; or 0. */
+int net_fixed_nodes(const graph *model);
 
 typedef enum initialiser {
     INITIALISE_HE,       /* scaled by each layer's fan-in; biases 0 */

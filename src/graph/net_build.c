@@ -177,6 +177,35 @@ static void add_weighted(net_builder *build, const net_layer *layer, bool rectif
         add_activation(build, layer->activation);
 }
 
+/* Each filter has its negative beside it, so that the ReLU loses nothing. */
+static void add_whitening(net_builder *build, const net_layer *layer, shape result)
+{
+    attributes settings = {.window = layer->window};
+    int32_t *size = settings.window.size;
+    int64_t units = result.dims[3];
+    int operands[2] = {add_weights(build, NULL, ROLE_WEIGHTS,
+                                   SHAPE(size[0], size[1], current_shape(build).dims[3], units))};
+    operands[1] = add_weights(build, NULL, ROLE_BIAS, SHAPE(units));
+    for (int64_t i = 0; operands[0] != NO_TENSOR && i < units / 2; i++) {
+        float *row = (float *)build->nodes.model->tensors[operands[0]].data + i * units;
+        row[i] = 1;
+        row[units / 2 + i] = -1;
+    }
+    size[0] = size[1] = 0;
+    apply(build, OP_CONV, "", operands, 2, settings, result);
+    add_activation(build, ACTIVATION_USUAL);
+}
+
+int net_fixed_nodes(const graph *model)
+{
+    int filters = graph_find(model, WHITENING_FILTERS);
+    for (int i = 0; filters != NO_TENSOR && i + 2 < model->node_count; i++)
+        if (model->nodes[i].op == OP_CONV && model->nodes[i].input_count > 1 &&
+            model->nodes[i].inputs[1] == filters)
+            return i + 2;
+    return 0;
+}
+
 static void add_layer(net_builder *build, const net_layer *layer, bool rectified, shape result)
 {
     int before = build->current;
@@ -191,6 +220,9 @@ static void add_layer(net_builder *build, const net_layer *layer, bool rectified
             add_global_maximum(build);
         else
             add_mean(build, "", result);
+        break;
+    case LAYER_WHITEN:
+        add_whitening(build, layer, result);
         break;
     case LAYER_EXCITE:
         add_excite(build, layer, result);
@@ -281,6 +313,6 @@ graph *net_create(const char *name, uint64_t seed, cnn_error *error)
     graph *model = design ? net_build(design, &(net_request){0}, error) : NULL;
     net_free(design);
     if (model)
-        net_initialise(model, 0, INITIALISE_HE, seed);
+        net_initialise(model, net_fixed_nodes(model), INITIALISE_HE, seed);
     return model;
 }

@@ -47,7 +47,7 @@ static const struct {
 
     {"quick-small", "the default for other small images",
      "input 32x32x3\n"
-     "conv 3x3 32 bn\n" "conv 3x3 32 bn\n" "pool\n"
+     "whiten 2x2\n" "conv 3x3 32 bn\n" "pool\n"
      "conv 3x3 32 bn\n" "conv 3x3 64 bn\n" "pool\n"
      "conv 3x3 64 bn\n" "conv 3x3 128 bn\n" "pool\n"
      "conv 3x3 128 bn\n"

@@ -56,7 +56,9 @@ static bool count_weights(const net_layer *layer, double fan_in, layer_cost *cos
                     "the layer would have %.0f weights, and the limit is %d; pool before it, or "
                     "use a smaller size",
                     fan_in * units, MAX_ELEMENTS);
-    cost->parameters = (uint64_t)((fan_in + (layer->batch_norm ? 2 : 1)) * units);
+    cost->parameters = layer->kind == LAYER_WHITEN
+                           ? 0
+                           : (uint64_t)((fan_in + (layer->batch_norm ? 2 : 1)) * units);
     cost->flops = 2 * fan_in * (double)shape_elements(&cost->output);
     return true;
 }
@@ -85,9 +87,9 @@ static bool measure_layer(const net_layer *layer, const shape *input, int classe
         return true;
     }
     double fan_in = (double)layer->window.size[0] * layer->window.size[1];
-    if (layer->kind == LAYER_CONV) {
-        cost->output.dims[2] = layer->units;
+    if (layer->kind == LAYER_CONV || layer->kind == LAYER_WHITEN) {
         fan_in *= (double)input->dims[2];
+        cost->output.dims[2] = layer->kind == LAYER_CONV ? layer->units : 2 * (int64_t)fan_in;
     }
     return slide(layer, &cost->output, error) && shape_check(&cost->output, error) &&
            (layer_is_pool(layer->kind) || count_weights(layer, fan_in, cost, error));

@@ -14,8 +14,8 @@ enum {
 #define MISTAKE(error, ...) FAIL(error, CNN_ERROR_INVALID, __VA_ARGS__)
 
 static const char *const LAYER_WORDS[LAYER_KIND_COUNT] = {
-    "conv",    "depthwise", "dense",    "pool", "avgpool", "globalpool",
-    "dropout", "residual",  "shortcut", "end",  "excite",
+    "conv",       "depthwise", "whiten",   "dense",    "pool", "avgpool",
+    "globalpool", "dropout",   "residual", "shortcut", "end",  "excite",
 };
 
 static const char *const ACTIVATION_WORDS[ACTIVATION_COUNT] = {"", "relu6", "swish", "hardswish"};
@@ -236,15 +236,21 @@ static bool take_arguments(words *line, net_layer *layer, cnn_error *error)
 {
     int32_t size[2] = {2, 2};
     bool convolves = layer_is_convolution(layer->kind), pools = layer_is_pool(layer->kind);
-    if ((convolves || (pools && is_digit(*peek(line)))) &&
+    bool whitens = layer->kind == LAYER_WHITEN;
+    if ((convolves || whitens || (pools && is_digit(*peek(line)))) &&
         !take_pair(line, size, 1, "a size such as 3x3", error))
         return false;
-    if (convolves || pools)
+    if (convolves || whitens || pools)
         layer->window = layer_default_window(layer->kind, size[0], size[1]);
     switch (layer->kind) {
     case LAYER_CONV:
     case LAYER_EXCITE:
         return take_units(line, &layer->units, "the number of channels", error);
+    case LAYER_WHITEN:
+        layer->window.padding = PADDING_VALID;
+        return MAX(size[0], size[1]) <= MAX_WHITENED_SIDE ||
+               MISTAKE(error, "'whiten' takes patches of at most %d pixels a side",
+                       MAX_WHITENED_SIDE);
     case LAYER_DENSE:
         layer->units = UNITS_OF_CLASSES;
         return take_if(line, "classes") || take_if(line, "n") ||
@@ -320,6 +326,8 @@ static bool parse_line(net *design, char *text, int number, cnn_error *error)
     while (*peek(&line))
         if (!take_option(&line, &layer, error))
             return false;
+    if (layer.kind == LAYER_WHITEN && design->layer_count > 0)
+        return MISTAKE(error, "'whiten' works on pixels, so it must be the first layer");
     if (design->layer_count == MAX_NET_LAYERS)
         return FAIL(error, CNN_ERROR_UNSUPPORTED, "a net has at most %d layers", MAX_NET_LAYERS);
     if (!memory_reserve(&design->layers, &design->layer_room, (size_t)design->layer_count + 1,
@@ -357,7 +365,8 @@ static bool check_place(const net_layer *layer, bool last, const net_layer **ope
 /* A layer without a name would keep weights of zero. */
 static bool check_names(const net *design, const net_layer *layer, cnn_error *error)
 {
-    return !(layer_has_weights(layer->kind) || layer->kind == LAYER_EXCITE) ||
+    return !(layer_has_weights(layer->kind) || layer->kind == LAYER_EXCITE ||
+             layer->kind == LAYER_WHITEN) ||
            (layer->stored[0] != NULL) == net_names_weights(design) ||
            MISTAKE(error, "either every layer names its 'weights', or none does");
 }

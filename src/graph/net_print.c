@@ -49,7 +49,7 @@ static void print_layer(buffer *out, const net_layer *layer)
 {
     bool slides = layer_is_convolution(layer->kind) || layer_is_pool(layer->kind);
     buffer_printf(out, "%s", layer_word(layer->kind));
-    if (slides)
+    if (slides || layer->kind == LAYER_WHITEN)
         buffer_printf(out, " %dx%d", layer->window.size[0], layer->window.size[1]);
     if (layer->units == UNITS_OF_CLASSES)
         buffer_printf(out, " classes");
@@ -83,7 +83,7 @@ static void print_cost(buffer *out, size_t line_start, const layer_cost *cost)
     else
         snprintf(form, sizeof form, "%d", (int)dims[0]);
     print_comment(out, line_start, form);
-    if (cost->parameters)
+    if (cost->flops > 0)
         buffer_printf(out, " %11s %14s", format_count(cost->parameters).text,
                       format_count((uint64_t)cost->flops).text);
 }

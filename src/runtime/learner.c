@@ -38,6 +38,7 @@ struct learner {
     arena_slot **gradients, *own_slots;
     execution run;
     pool *workers;
+    region state_memory;  /* the moments and gradients, which outlast a plan */
     muon_filter *filters; /* those that Muon trains, last layer first */
     size_t filter_count;
 };
@@ -243,7 +244,7 @@ static bool allocate_array(learner *self, bool wanted, size_t count, float **arr
                            cnn_error *error)
 {
     if (wanted)
-        *array = region_new(&self->order.memory, count, sizeof(float), error);
+        *array = region_new(&self->state_memory, count, sizeof(float), error);
     return !wanted || *array;
 }
 
@@ -324,6 +325,22 @@ static void bind_reverse_step(learner *self, int index)
     back->call.norm_after = back->call.norm_after ? &back[1].call : NULL;
 }
 
+/* All that follows once the steps are planned and the state's arrays exist. */
+static bool start_steps(learner *self, const graph *model, cnn_error *error)
+{
+    if (!parameters_gather(&self->parameters, &self->order, error) || !plan_memory(self, error) ||
+        !list_filters(self, model, error) ||
+        !execution_start(&self->run, &self->order, self->workers, error))
+        return false;
+    for (int i = 0; i < self->order.step_count; i++) {
+        self->run.calls[i].seed = self->request.seed;
+        self->run.calls[i].first_sample = self->request.first_sample;
+        if (self->reverse[i].runs)
+            bind_reverse_step(self, i);
+    }
+    return true;
+}
+
 learner *learner_new(graph *model, const learner_request *request, pool *workers, cnn_error *error)
 {
     learner *self = memory_new(1, sizeof *self, error);
@@ -332,20 +349,25 @@ learner *learner_new(graph *model, const learner_request *request, pool *workers
     self->request = *request;
     self->workers = workers;
     if (!plan_steps(self, model, error) || !allocate_state(self, model, error) ||
-        !parameters_gather(&self->parameters, &self->order, error) || !plan_memory(self, error) ||
-        !list_filters(self, model, error) ||
-        !execution_start(&self->run, &self->order, workers, error)) {
+        !start_steps(self, model, error)) {
         learner_free(self);
         return NULL;
     }
-    for (int i = 0; i < self->order.step_count; i++) {
-        self->run.calls[i].seed = request->seed;
-        self->run.calls[i].first_sample = request->first_sample;
-        if (self->reverse[i].runs)
-            bind_reverse_step(self, i);
-    }
     parameters_publish(&self->parameters, model);
     return self;
+}
+
+bool learner_resize(learner *self, const graph *resized, shape input, cnn_error *error)
+{
+    learner_state state = self->parameters.state;
+    execution_free(&self->run);
+    schedule_free(&self->order);
+    *self = (learner){self->request, .workers = self->workers, .state_memory = self->state_memory};
+    self->request.input.shape = input;
+    if (!plan_steps(self, resized, error))
+        return false;
+    self->parameters.state = state;
+    return start_steps(self, resized, error);
 }
 
 void learner_free(learner *self)
@@ -354,6 +376,7 @@ void learner_free(learner *self)
         return;
     execution_free(&self->run);
     schedule_free(&self->order);
+    region_free(&self->state_memory);
     free(self);
 }
 

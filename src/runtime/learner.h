@@ -65,6 +65,10 @@ bool learner_memory(const graph *model, const learner_request *request, uint64_t
 learner *learner_new(graph *model, const learner_request *request, pool *workers, cnn_error *error);
 void learner_free(learner *self);
 
+/* Goes on with a copy of the graph that has the same parameters and takes images of another size.
+ * The state stays where it is. After a failure the learner can only be freed. */
+bool learner_resize(learner *self, const graph *resized, shape input, cnn_error *error);
+
 learner_state learner_get_state(learner *self);
 
 /* Where to put the batch. */

@@ -124,7 +124,7 @@ bool parameters_gather(const parameter_set *set, schedule *order, cnn_error *err
         if (!input)
             return false;
         input->data =
-            memcpy(set->state.weights + item->place.begin, input->data, tensor_bytes(input));
+            memmove(set->state.weights + item->place.begin, input->data, tensor_bytes(input));
     }
     return true;
 }

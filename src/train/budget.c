@@ -45,9 +45,11 @@ uint64_t budget_inference_bytes(const graph *model, uint32_t batch)
 
 /* What the run holds besides the learner: other copies of the weights, and evaluation's plan. */
 static uint64_t bytes_beside_learner(const graph *model, const train_settings *settings,
-                                     const dataset *data)
+                                     const workplace *site)
 {
-    uint32_t batch = evaluation_batch(model->preprocessing.height, model->preprocessing.width);
+    const dataset *data = site->data;
+    uint32_t batch = evaluation_batch(model->preprocessing.height, model->preprocessing.width,
+                                      site->machine->threads);
     if (data)
         batch = MIN(batch, MAX(data->counts[PART_TEST], data->counts[PART_VALIDATION]));
     unsigned copies =
@@ -81,7 +83,7 @@ static uint32_t batch_that_fits(const graph *model, const train_settings *settin
 bool budget_check(const graph *model, const train_settings *settings, uint32_t batch,
                   const workplace *site, uint64_t available, uint64_t *needed, cnn_error *error)
 {
-    uint64_t beside = bytes_beside_learner(model, settings, site->data), learning = 0;
+    uint64_t beside = bytes_beside_learner(model, settings, site), learning = 0;
     bool planned = trainer_memory(model, settings, batch, site, &learning, error);
     *needed = learning + beside;
     if (planned && *needed <= available)

@@ -11,7 +11,8 @@
 #include <stdlib.h>
 
 enum {
-    BATCH_PIXELS = 1 << 16,
+    THREAD_PIXELS = 1 << 14,
+    MOST_BATCH_THREADS = 4,
     LARGEST_BATCH = 50,
     STORED_BATCH = 16,
     GATHERED_AT_ONCE = 1024,
@@ -19,9 +20,10 @@ enum {
     CALIBRATION_BINS = 15,
 };
 
-uint32_t evaluation_batch(int height, int width)
+uint32_t evaluation_batch(int height, int width, int threads)
 {
-    return (uint32_t)MAX(MIN(BATCH_PIXELS / height / width, LARGEST_BATCH), 1);
+    int pixels = THREAD_PIXELS * MIN(threads, MOST_BATCH_THREADS);
+    return (uint32_t)MAX(MIN(pixels / height / width, LARGEST_BATCH), 1);
 }
 
 static void note_sample(const criterion *rule, const float *logits, uint32_t index, int32_t truth,
@@ -44,7 +46,9 @@ static bool judge_share(const scorer *model, const workplace *site, dataset_part
     const dataset *data = site->data;
     const criterion rule = criterion_of(data);
     for (uint32_t first = (uint32_t)share.begin; first < share.end; first += model->batch) {
-        batch_request request = {part, first, MIN(model->batch, (uint32_t)share.end - first)};
+        batch_request request = {part, first, MIN(model->batch, (uint32_t)share.end - first),
+                                 .kernels = model->size ? site->machine->kernels : NULL,
+                                 .size = model->size};
         if (model->stored)
             features_fill(model->stored, data, &request, model->inputs, NULL);
         else
@@ -131,7 +135,9 @@ bool evaluate_graph(const graph *model, const feature_set *stored, const workpla
     }
     const preprocessing *steps = &model->preprocessing;
     uint32_t batch =
-        MIN(stored ? STORED_BATCH : evaluation_batch(steps->height, steps->width), count);
+        MIN(stored ? STORED_BATCH
+                   : evaluation_batch(steps->height, steps->width, site->machine->threads),
+            count);
     /* A net with frozen layers has been folded already, and its tensors must keep their numbers. */
     graph *folded = graph_copy(model, false, error);
     plan *program = folded && (stored || pass_optimise(folded, error))
@@ -139,8 +145,8 @@ bool evaluate_graph(const graph *model, const feature_set *stored, const workpla
                         : NULL;
     context *state = program ? context_new(program, site->workers, error) : NULL;
     bool ok = cluster_agree(site->peers, state != NULL, error) && state &&
-              evaluate(&(scorer){batch, context_feed(state, 0), run_context, state, stored}, site,
-                       part, result, error);
+              evaluate(&(scorer){batch, context_feed(state, 0), run_context, state, stored, steps},
+                       site, part, result, error);
     context_free(state);
     plan_free(program);
     graph_free(folded);

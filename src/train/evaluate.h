@@ -23,10 +23,11 @@ typedef struct scorer {
     const float *(*run)(void *user, uint32_t count);
     void *user;
     const feature_set *stored; /* what it takes in place of the pictures, or NULL */
+    const preprocessing *size; /* as in a batch_request */
 } scorer;
 
 /* How many pictures of this size to run at once: enough for speed, and few for memory. */
-uint32_t evaluation_batch(int height, int width);
+uint32_t evaluation_batch(int height, int width, int threads);
 
 /* The data is loaded, and its labels are the model's. Replaces what `result` held. Ranks share the
  * work, and all get the whole result. */

@@ -21,6 +21,7 @@ full_sources += files(
   'temperature.c',
   'train.c',
   'trainer.c',
+  'whitening.c',
   'transfer/body.c',
   'transfer/complete.c',
   'transfer/features.c',

@@ -12,8 +12,12 @@ enum {
     FALLBACK_SIDE = 64, /* for a net without an input line */
     DEEP_CONVOLUTIONS = 5,
     FEW_IMAGES = 256,
+    MANY_IMAGES = 10000,
+    FEWEST_GRAY_EPOCHS = 6,
     FEWEST_TO_NORMALISE = 4, /* with fewer pictures, a batch's statistics are mostly noise */
     SHORT_RUN_STEPS = 500,
+    LEAST_PROGRESSIVE_SIDE = 96,
+    FEWEST_PROGRESSIVE_EPOCHS = 10,
 };
 
 #define TERA 1e12
@@ -67,8 +71,8 @@ static const struct family_defaults {
     [FAMILY_NORM_SMALL] = {16 * TERA, 20, 150, 32, 1e-2, 0.1, 0.1, 0.15},
     [FAMILY_NORM] = {76 * TERA, 20, 300, 32, 3e-3, 0.3, 0.1, 0.15},
     [FAMILY_QUICK_DIGITS] = {7 * TERA, 4, 40, 128, 1e-2, 0.1, 0.1, 0.15, 0.03, 0.5, 0.2},
-    [FAMILY_QUICK_SMALL] = {30 * TERA, 12, 100, 64, 1e-2, 0.1, 0.3, 0.15, 0.06, 0.25, 0.08},
-    [FAMILY_QUICK_PHOTOS] = {30 * TERA, 20, 200, 64, 3e-3, 0.3, 0.1, 0.15, 0.05, 0.25, 0.08},
+    [FAMILY_QUICK_SMALL] = {26 * TERA, 12, 100, 64, 1e-2, 0.1, 0.3, 0.15, 0.05, 0.25, 0.08},
+    [FAMILY_QUICK_PHOTOS] = {22 * TERA, 20, 200, 32, 3e-3, 0.3, 0.1, 0.15, 0.04, 0.25, 0.08},
 };
 
 /* Their epochs follow the first, and their rates are shares of the usual weight. */
@@ -82,6 +86,8 @@ static const struct family_defaults TUNING_TWO_STAGES = {24 * TERA, 1, 8, 16, 1e
 #define MUON_TO_ADAM 20
 /* A picture that is this much longer than wide may have its subject outside a central square. */
 #define FAR_FROM_SQUARE 1.5
+
+const size_stage RECIPE_SMALLER_SIZES[] = {{0.4, 0.5}, {0.35, 0.75}};
 
 static bool has_small_pictures(const dataset *data)
 {
@@ -202,14 +208,20 @@ static void fill_length(train_settings *settings, const struct family_defaults *
     double work = usual->work * (data->digits ? WORK_SHARE_OF_DIGITS : 1);
     int batch = count < FEW_IMAGES ? MIN(usual->batch, 16) : usual->batch;
     /* The quick nets' batches are large for a small set. */
-    if (usual->muon_rate > 0 && count < 4 * FEW_IMAGES)
+    if (usual->muon_rate > 0 && count < MANY_IMAGES)
         batch = MIN(batch, 32);
     choose(&settings->batch, flops > HEAVY_FLOPS ? 8 : batch);
     /* A small set needs more epochs for the same number of steps. */
     double steps = (double)divide_up(count, (size_t)settings->batch);
     double most = MAX(usual->most_epochs, MIN(ceil(SHORT_RUN_STEPS / steps), 100));
-    double affordable = round(work / (PASSES_A_STEP * flops * count));
-    choose(&settings->epochs, (int)MAX(MIN(affordable, most), usual->fewest_epochs));
+    double area = 1;
+    for (size_t i = 0; settings->progressive && i < COUNT_OF(RECIPE_SMALLER_SIZES); i++)
+        area -= RECIPE_SMALLER_SIZES[i].epochs * (1 - pow(RECIPE_SMALLER_SIZES[i].side, 2));
+    double affordable = round(work / (PASSES_A_STEP * flops * area * count));
+    /* Small gray pictures get little augmentation, and are learnt sooner. */
+    bool is_plain = usual == &FAMILIES[FAMILY_QUICK_SMALL] && data->channels == 1;
+    choose(&settings->epochs,
+           (int)MAX(MIN(affordable, most), is_plain ? FEWEST_GRAY_EPOCHS : usual->fewest_epochs));
 }
 
 static void fill_optimiser(train_settings *settings, const struct family_defaults *usual,
@@ -335,6 +347,10 @@ void recipe_fill(train_settings *settings, const dataset *data, const net *desig
     choose(&settings->recipe, RECIPE_DEFAULT);
     if (settings->recipe == RECIPE_TUTORIAL)
         fill_tutorial(settings);
+    choose(&settings->progressive,
+           kind == FAMILY_QUICK_PHOTOS && settings->recipe == RECIPE_DEFAULT &&
+               MIN(settings->height, settings->width) >= LEAST_PROGRESSIVE_SIDE &&
+               (settings->epochs == UNSET || settings->epochs >= FEWEST_PROGRESSIVE_EPOCHS));
     fill_length(settings, &FAMILIES[kind], data, flops);
     fill_optimiser(settings, &FAMILIES[kind], data);
     fill_augmentation(settings, data, kind);
@@ -355,6 +371,7 @@ void recipe_fill_transfer_input(train_settings *settings, const dataset *data,
     choose(&settings->digits, source->digit || (data->digits && source->channels == 1));
     choose(&settings->standardise, STANDARDISE_NONE);
     choose(&settings->freeze, FREEZE_AUTO);
+    choose(&settings->progressive, false);
 }
 
 void recipe_fill_transfer_split(train_settings *settings, const dataset *data)

@@ -8,6 +8,13 @@
 #include "graph/net.h"
 #include "train/transfer/stages.h"
 
+/* With --progressive, these fractions of the epochs come first, each at this fraction of the
+ * images' height and width. */
+typedef struct size_stage {
+    double epochs, side;
+} size_stage;
+extern const size_stage RECIPE_SMALLER_SIZES[2];
+
 /* The name of the built-in net that suits the data. */
 const char *recipe_net(const dataset *data, const train_settings *settings);
 

@@ -10,8 +10,8 @@
 
 typedef struct run run;
 
-/* Epochs that are trained in one way. A run from scratch is one phase; fine-tuning is two. Any of
- * its functions may be NULL. */
+/* Epochs that are trained in one way. A run from scratch has one phase for each size of its images,
+ * and fine-tuning has two. Any of its functions may be NULL. */
 typedef struct phase {
     int end; /* the number of epochs that are done when it is over */
     /* Called once before the first epoch that this call of train() runs, if that is in the phase.
@@ -26,10 +26,11 @@ typedef struct phase {
     void (*conclude)(const run *state);
     const feature_set *features; /* what its frozen layers give, or NULL */
     bool is_optional;            /* its epochs are kept only if they improve on the phase before */
+    int height, width;           /* of the images, if they are smaller than the model's; else 0 */
 } phase;
 
 enum {
-    MOST_PHASES = 2
+    MOST_PHASES = 3
 };
 
 struct run {
@@ -58,7 +59,7 @@ struct run {
 
     evaluation test;
     bool test_is_current; /* `test` is of the weights that the model would be saved with */
-    uint64_t images_done, images_due; /* by this call */
+    double images_done, images_due; /* by this call */
 };
 
 /* Names the files that go with the model, and makes sure that they may and can be written. */

@@ -95,6 +95,7 @@ void settings_upgrade(train_settings *settings)
     before.freeze = FREEZE_NONE;
     before.balance = BALANCE_NO;
     before.head_scale = 1;
+    before.progressive = false;
     settings_fill(settings, &before);
 }
 

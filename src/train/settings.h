@@ -179,6 +179,9 @@ enum {
         "hide a square with this fraction of the side") \
     SETTING(double, settle, "--settle", "X", 0, 1, false, \
         "only flip in this last fraction of the run") \
+    SETTING(int, progressive, "--progressive", NO_YES_WORDS, 0, 1, true, \
+        "train the first epochs on smaller images, which is faster (default: yes for " \
+        "quick-photos)") \
     HEADING("Other files") \
     OPTION(COUNT, job.checkpoint_every, "--checkpoint-every", "N", \
         "epochs between checkpoints; 0 writes one only on an interrupt (default 1)") \

@@ -100,10 +100,7 @@ bool temperature_fold(graph *model, const observer *watcher)
     float temperature = stated ? strtof(stated, NULL) : 0;
     cnn_error unused;
     int logits = find_logits(model, &unused);
-    const node *head = model->nodes;
-    while (logits != NO_TENSOR && head < model->nodes + model->node_count - 1 &&
-           head->output != logits)
-        head++;
+    const node *head = &model->nodes[boundary_last_dense(model)];
     if (!(temperature > 0) || head->output != logits || head->op != OP_DENSE ||
         head->input_count != 3)
         return false;

@@ -11,8 +11,10 @@
 #include "train/run.h"
 #include "train/summarise.h"
 #include "train/temperature.h"
+#include "train/transfer/body.h"
 #include "train/transfer/pretrained.h"
 #include "train/transfer/transfer.h"
+#include "train/whitening.h"
 
 #include <limits.h>
 #include <math.h>
@@ -85,7 +87,7 @@ static bool start_afresh(run *state, cnn_error *error)
 
     request.classes = dataset_output_count(state->data);
     request.standardise = (standardisation)settings->standardise;
-    if (request.standardise == STANDARDISE_DATASET)
+    if (request.standardise != STANDARDISE_NONE)
         dataset_statistics(state->data, request.mean, request.deviation);
     observer_notice(
         state->job->watcher, NOTICE_INFO,
@@ -93,7 +95,10 @@ static bool start_afresh(run *state, cnn_error *error)
         state->design->name, request.height, request.width, channels,
         format_count(total.parameters).text, settings->epochs, settings->epochs == 1 ? "" : "s",
         MIN((uint32_t)settings->batch, state->data->counts[PART_TRAIN]), settings->rate);
-    return build_model(state, &request, error);
+    if (!build_model(state, &request, error))
+        return false;
+    whitening_fit(state->model, &request, state->data);
+    return true;
 }
 
 static bool prepare_model(run *state, const run_position *resumed, cnn_error *error)
@@ -176,6 +181,22 @@ static bool plan_phases(run *state, cnn_error *error)
 {
     if (graph_property(state->model, PROPERTY_FROM))
         return transfer_plan(state, error);
+    const train_settings *settings = &state->record.settings;
+    double fraction = 0;
+    for (size_t i = 0; settings->progressive && i < COUNT_OF(RECIPE_SMALLER_SIZES); i++) {
+        const size_stage *stage = &RECIPE_SMALLER_SIZES[i];
+        fraction += stage->epochs;
+        phase smaller = {(int)(fraction * settings->epochs),
+                         .height = (int)ceil(stage->side * settings->height),
+                         .width = (int)ceil(stage->side * settings->width)};
+        if (body_fits(state->model, smaller.height, smaller.width))
+            state->phases[state->phase_count++] = smaller;
+        else if (state->job->settings.progressive > 0)
+            return FAIL(error, CNN_ERROR_ARGUMENT,
+                        "--progressive needs a net that also takes %dx%d images, such as one that "
+                        "ends in a global pool",
+                        smaller.height, smaller.width);
+    }
     state->phases[state->phase_count++] = (phase){INT_MAX};
     return true;
 }
@@ -286,29 +307,36 @@ static void run_end(run *state)
 
 /* Measures the speed of the first steps, for the user's eyes only. */
 typedef struct forecast {
-    double seconds;
-    uint64_t images;
+    double seconds, images;
     bool warm, announced;
 } forecast;
 
-static uint64_t images_left(const run *state)
+/* Progress counts a smaller image as a fraction of one, so that it keeps pace with the clock. */
+static double image_weight(const run *state, const phase *during)
+{
+    const preprocessing *steps = &state->model->preprocessing;
+    return during->height ? (double)during->height * during->width / steps->height / steps->width
+                          : 1;
+}
+
+static double images_left(const run *state)
 {
     const trainer *training = &state->trainer;
-    uint32_t count = state->data->counts[PART_TRAIN];
-    int epochs =
-        state->record.settings.epochs - MAX(training->position.epoch, training->first_epoch);
-    if (epochs <= 0)
-        return 0;
-    return round_up(count - MIN(training->position.sample, count), training->batch) +
-           (uint64_t)(epochs - 1) * round_up(count, training->batch);
+    uint32_t count = state->data->counts[PART_TRAIN], done = MIN(training->position.sample, count);
+    double left = 0;
+    for (int epoch = MAX(training->position.epoch, training->first_epoch);
+         epoch < state->record.settings.epochs; epoch++, done = 0)
+        left += (double)round_up(count - done, training->batch) *
+                image_weight(state, phase_after(state, epoch));
+    return left;
 }
 
 /* The task ends only after the last evaluation, which can be cancelled too. */
 static bool keep_going(const run *state, cnn_error *error)
 {
-    uint64_t total = MAX(state->images_due, 1);
-    return observer_progress(state->job->watcher, "training", MIN(state->images_done, total - 1),
-                             total, "images", error);
+    uint64_t total = (uint64_t)MAX(state->images_due, 1);
+    return observer_progress(state->job->watcher, "training",
+                             MIN((uint64_t)state->images_done, total - 1), total, "images", error);
 }
 
 static bool watch_evaluation(void *state, const char *task, uint64_t done, uint64_t total,
@@ -324,7 +352,7 @@ static void update_forecast(const run *state, forecast *guess, double step_secon
     /* The first step also pays for touching its memory. */
     if (guess->warm || step_seconds > FORECAST_SECONDS) {
         guess->seconds += step_seconds;
-        guess->images += state->trainer.batch;
+        guess->images += state->trainer.batch * image_weight(state, current_phase(state));
     }
     guess->warm = true;
     if (guess->announced || guess->seconds < FORECAST_SECONDS)
@@ -332,22 +360,32 @@ static void update_forecast(const run *state, forecast *guess, double step_secon
     guess->announced = true;
     const uint32_t *counts = state->data->counts;
     double evaluated = ((double)counts[PART_TEST] + counts[PART_VALIDATION]) / counts[PART_TRAIN];
-    double seconds = guess->seconds / (double)guess->images * (double)state->images_due *
-                     (1 + EVALUATION_COST * evaluated);
+    double seconds =
+        guess->seconds / guess->images * state->images_due * (1 + EVALUATION_COST * evaluated);
     observer_notice(state->job->watcher, NOTICE_INFO, "estimated time: about %s",
                     format_duration(seconds).text);
+}
+
+static bool take_phase_size(run *state, cnn_error *error)
+{
+    const phase *now = current_phase(state);
+    const preprocessing *steps = &state->model->preprocessing;
+    return trainer_resize(&state->trainer, state->model, now->height ? now->height : steps->height,
+                          now->height ? now->width : steps->width, error);
 }
 
 static bool run_steps(run *state, forecast *guess, epoch_result *result, cnn_error *error)
 {
     trainer *training = &state->trainer;
-    double start = machine_seconds(), now = start;
-    uint64_t images_before = state->images_done;
+    if (!cluster_agree(state->site.peers, take_phase_size(state, error), error))
+        return false;
+    double start = machine_seconds(), now = start, images = 0;
     while (!trainer_epoch_is_over(training)) {
         if (!cluster_agree(state->site.peers, keep_going(state, error), error) ||
             !trainer_step(training, error))
             return false;
-        state->images_done += training->batch;
+        images += training->batch;
+        state->images_done += training->batch * image_weight(state, current_phase(state));
         double before = now;
         now = machine_seconds();
         update_forecast(state, guess, now - before);
@@ -357,8 +395,7 @@ static bool run_steps(run *state, forecast *guess, epoch_result *result, cnn_err
         .epochs = state->record.settings.epochs,
         .train = score_of(&training->position.seen),
         .rate = training->rate,
-        .images_per_second =
-            now > start ? (double)(state->images_done - images_before) / (now - start) : 0,
+        .images_per_second = now > start ? images / (now - start) : 0,
     };
     return true;
 }
@@ -372,14 +409,15 @@ static bool measure(run *state, int epoch, dataset_part part, const observer *wa
     compute inference = compute_for_inference(site.machine);
     site.machine = &inference;
     site.watcher = watcher;
-    return evaluate_graph(state->model, stored && stored->computed ? stored : NULL, &site, part,
-                          result, error);
+    const graph *resized = state->trainer.learner ? state->trainer.resized : NULL;
+    return evaluate_graph(resized ? resized : state->model,
+                          stored && stored->computed ? stored : NULL, &site, part, result, error);
 }
 
 static bool is_best_so_far(const run *state, score validation)
 {
     const run_record *record = &state->record;
-    if (!record->best_epoch)
+    if (!record->best_epoch || phase_after(state, record->best_epoch - 1)->height)
         return true;
     if (current_phase(state)->improves)
         return current_phase(state)->improves(state, validation);
@@ -506,6 +544,10 @@ static bool run_epochs(run *state, cnn_error *error)
     uint64_t peak = MAX(machine_peak_memory(), state->memory_held + state->memory_needed);
     observer_notice(state->job->watcher, NOTICE_INFO, "estimated memory: about %s",
                     format_bytes(peak).text);
+    for (const phase *each = current_phase(state); each->height; each++)
+        observer_notice(state->job->watcher, NOTICE_INFO,
+                        "up to epoch %d, the net is trained and scored on images of %dx%d",
+                        each->end, each->height, each->width);
     if (current_phase(state)->prepare && !current_phase(state)->prepare(state, error))
         return false;
     bool ok = true;
@@ -586,7 +628,7 @@ static bool settle_on_weights(run *state, cnn_error *error)
                        error))
         return false;
     cnn_error ignored;
-    uint64_t total = MAX(state->images_due, 1);
+    uint64_t total = (uint64_t)MAX(state->images_due, 1);
     observer_progress(state->job->watcher, "training", total, total, "images", &ignored);
     if (last_phase(state)->conclude)
         last_phase(state)->conclude(state);

@@ -5,6 +5,7 @@
 #include "datasets/batch.h"
 #include "graph/net.h"
 #include "runtime/infer.h"
+#include "train/transfer/body.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -50,7 +51,7 @@ static bool make_request(const graph *model, const train_settings *settings, siz
         .input = {model->inputs[0],
                   SHAPE((int64_t)share, steps->height, steps->width, steps->channels)},
         .logits = logits,
-        .first_trained_node = frozen.node,
+        .first_trained_node = MAX(frozen.node, net_fixed_nodes(model)),
         .optimiser = settings->method == METHOD_SGD    ? OPTIMISER_SGD
                      : settings->method == METHOD_MUON ? OPTIMISER_MUON
                                                        : OPTIMISER_ADAM,
@@ -122,11 +123,9 @@ static bool start_learner(trainer *training, graph *model, cnn_error *error)
 
 static void draw_first_weights(graph *model, const train_settings *settings)
 {
-    net_initialise(model, 0, (initialiser)settings->initialiser, settings->seed);
-    const node *head = &model->nodes[model->node_count - 1];
-    while (head->op != OP_DENSE)
-        head--;
-    const tensor *weights = &model->tensors[head->inputs[1]];
+    net_initialise(model, net_fixed_nodes(model), (initialiser)settings->initialiser,
+                   settings->seed);
+    const tensor *weights = &model->tensors[model->nodes[boundary_last_dense(model)].inputs[1]];
     for (size_t i = 0, count = shape_elements(&weights->shape); i < count; i++)
         ((float *)weights->data)[i] *= (float)settings->head_scale;
 }
@@ -156,10 +155,26 @@ bool trainer_start(trainer *training, graph *model, bool initialise, cnn_error *
     return training->labels != NULL;
 }
 
+bool trainer_resize(trainer *training, const graph *model, int height, int width, cnn_error *error)
+{
+    const preprocessing *now = &(training->resized ? training->resized : model)->preprocessing;
+    if (now->height == height && now->width == width)
+        return true;
+    graph *before = training->resized, *copy = graph_copy(model, false, error);
+    training->resized = copy;
+    bool ok =
+        copy && body_resize(copy, height, width, error) &&
+        learner_resize(training->learner, copy,
+                       SHAPE((int64_t)share_size(training), height, width, now->channels), error);
+    graph_free(before);
+    return ok;
+}
+
 void trainer_end(trainer *training)
 {
     exchange_free(training->traffic);
     learner_free(training->learner);
+    graph_free(training->resized);
     block_free(training->average);
     free(training->labels);
     *training = (trainer){0};
@@ -215,7 +230,8 @@ static void draw_batch(trainer *training, double progress)
                              .epoch = (uint64_t)training->position.epoch,
                              .augment = &amounts,
                              .kernels = training->site->machine->kernels,
-                             .alternates_flips = settings->flip == FLIP_ALTERNATE};
+                             .alternates_flips = settings->flip == FLIP_ALTERNATE,
+                             .size = training->resized ? &training->resized->preprocessing : NULL};
     float *inputs = learner_input(training->learner);
     if (training->stored)
         features_fill(training->stored, training->site->data, &request, inputs, training->labels);

@@ -25,6 +25,8 @@ typedef struct trainer {
     int first_epoch;                /* the learning rate's schedule starts with this one */
 
     learner *learner;
+    graph
+        *resized; /* what the learner runs while it takes smaller images than the model; or NULL */
     exchange *traffic; /* NULL when alone */
     learner_state state;
     size_t weight_count; /* parameters and running statistics */
@@ -47,6 +49,9 @@ bool trainer_memory(const graph *model, const train_settings *settings, uint32_t
  * whether or not this succeeds. */
 bool trainer_start(trainer *training, graph *model, bool initialise, cnn_error *error);
 void trainer_end(trainer *training);
+
+/* The following steps take images of this size. */
+bool trainer_resize(trainer *training, const graph *model, int height, int width, cnn_error *error);
 
 /* The share of the peak rate to use at `progress`, which runs from 0 to 1. Every schedule rises in
  * a straight line until `warmup`. */

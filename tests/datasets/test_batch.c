@@ -142,7 +142,7 @@ static image augmented_by(const kernel_table *kernels, const image *source, augm
     image result = *source;
     result.pixels = test_memory(image_bytes(source), 1);
     rng stream = rng_keyed(trial, RANDOM_TRIAL, 0, 0);
-    augment(kernels, source, &amounts, &stream, result.pixels);
+    augment(kernels, source, &amounts, &stream, &result);
     return result;
 }
 

@@ -257,6 +257,9 @@ bool body_tap_blocks(graph *body, size_t pictures, int classes, cnn_error *error
 static node *global_max_pool(graph *body)
 {
     node *last = &body->nodes[body->node_count - 1];
+    while (last > body->nodes && last->op != OP_MAX_POOL &&
+           body->tensors[last->inputs[0]].shape.rank != 4)
+        last--;
     while (last > body->nodes && is_view(last->op))
         last--;
     return last->op == OP_MAX_POOL && is_vector(body, last->output) &&

@@ -20,7 +20,7 @@ pixel_range body_range(const graph *body);
 
 bool body_fits(const graph *body, int height, int width);
 
-/* Fails if the body's layers fit no other size. */
+/* Fails if the layers fit no other size. These two take a whole classifier too. */
 bool body_resize(graph *body, int height, int width, cnn_error *error);
 
 #endif

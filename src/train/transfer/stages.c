@@ -63,6 +63,14 @@ static int last_stage_start(const graph *model, const tensor *tensors, const int
     return start;
 }
 
+int boundary_last_dense(const graph *model)
+{
+    int head = model->node_count - 1;
+    while (head > 0 && model->nodes[head].op != OP_DENSE)
+        head--;
+    return head;
+}
+
 bool boundary_find(const graph *model, freeze_kind freeze, boundary *found, cnn_error *error)
 {
     const preprocessing *steps = &model->preprocessing;
@@ -72,9 +80,7 @@ bool boundary_find(const graph *model, freeze_kind freeze, boundary *found, cnn_
         infer_tensors(model, &(plan_request){&picture, NULL, 1}, &memory, error);
     int first_tap = model->node_count;
     const int *crossings = tensors ? find_crossings(model, &memory, &first_tap, error) : NULL;
-    int head = model->node_count - 1;
-    while (head > 0 && model->nodes[head].op != OP_DENSE)
-        head--;
+    int head = boundary_last_dense(model);
     bool ok =
         crossings && ((head >= 0 && crossings[head] != NO_TENSOR) || freeze == FREEZE_NONE ||
                       FAIL(error, CNN_ERROR_INVALID, "the net does not end in a dense layer"));

@@ -15,6 +15,9 @@ typedef struct boundary {
     bool is_bypassed; /* by such means, so the trained part cannot be run from `tensor` alone */
 } boundary;
 
+/* The index of the last dense node, or 0 if there is none. */
+int boundary_last_dense(const graph *model);
+
 /* The model's preprocessing gives its input's size. */
 bool boundary_find(const graph *model, freeze_kind freeze, boundary *found, cnn_error *error);
 

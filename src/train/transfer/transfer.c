@@ -39,6 +39,8 @@ static bool check_flags(const run *state, const graph *source, cnn_error *error)
         flag = "--standardise";
     else if (settings->initialiser != UNSET)
         flag = "--init";
+    else if (settings->progressive > 0)
+        flag = "--progressive";
     else if (state->job->range && source->preprocessing.known)
         flag = "--mean or --std";
     return !flag || FAIL(error, CNN_ERROR_ARGUMENT,
