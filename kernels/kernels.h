@@ -11,13 +11,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* For a table's entry that only training calls. The inference-only library has NULL there, which
- * lets the compiler drop the function. */
+/* The inference-only library leaves out what only training calls: code under WITH_TRAINING, and a
+ * table's entries that are FOR_TRAINING. */
 #ifdef CNN_INFERENCE_ONLY
-#define FOR_TRAINING(function) (false ? (function) : NULL)
+#define WITH_TRAINING false
 #else
-#define FOR_TRAINING(function) (function)
+#define WITH_TRAINING true
 #endif
+#define FOR_TRAINING(function) (WITH_TRAINING ? (function) : NULL)
 
 enum {
     LINE_FLOATS = 16 /* in a cache line */

@@ -13,6 +13,7 @@
 #include <string.h>
 
 enum {
+    TRANSPOSE_COST = 4, /* of a float, against copying it */
     BLOCK_CHANNELS = 128,
     PACK_CHANNELS = 64 /* the input channels of a tap that are packed at once */
 };
@@ -397,8 +398,8 @@ static void run_in_parts(backward_job *job)
     float *sums = part_memory(job, 0);
     if (plan->parts > 1)
         layer_sum_parts(call, sums, plan->part_floats, plan->parts, plan->bias_at, sums);
-    job->tasks =
-        layer_task_count(call->site, plan->filter.panels, HALF_PANEL * job->result.channels);
+    job->tasks = layer_task_count(call->site, plan->filter.panels,
+                                  TRANSPOSE_COST * HALF_PANEL * job->result.channels);
     pool_run(call->workers, store_task, job, job->tasks);
 }
 
@@ -475,7 +476,8 @@ void half_backward_run(const half_backward *plan, const op_call *call)
     }
     if (call->input_gradients[0]) {
         job.tasks = layer_task_count(call->site, filter_pieces(sizes),
-                                     MIN(sizes->in_channels, PACK_CHANNELS) * sizes->out_channels);
+                                     TRANSPOSE_COST * MIN(sizes->in_channels, PACK_CHANNELS) *
+                                         sizes->out_channels);
         pool_run(call->workers, pack_task, &job, job.tasks);
     }
     for (size_t part = 0; layer_bias_gradient(call) && part < plan->parts; part++)

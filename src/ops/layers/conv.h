@@ -13,6 +13,7 @@ typedef struct conv_estimate {
     winograd_form form;
     size_t block, slices, grain;
     bool rounded; /* its products take bfloat16 operands */
+    bool staged;  /* see ops/layers/winograd.h */
 } conv_estimate;
 
 typedef struct conv_algorithm {

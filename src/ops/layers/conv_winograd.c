@@ -12,25 +12,26 @@ static domain reserve_domain(const winograd_plan *plan, size_t channels, size_t 
     domain result;
     result.tile_stride =
         channels > short_row ? layer_odd_stride(channels) : round_up(channels, LINE_FLOATS);
-    result.position_stride = layer_odd_stride(plan->block * result.tile_stride);
+    result.position_stride =
+        layer_odd_stride((plan->staged ? plan->tiles : plan->block) * result.tile_stride);
     result.at = layer_reserve(used, (uint64_t)plan->positions * result.position_stride);
     return result;
 }
 
-static winograd_pass lay_out_filter(const kernel_table *kernels, size_t from, size_t to,
-                                    bool paired)
+static winograd_pass lay_out_filter(const compute *target, size_t from, size_t to, bool paired)
 {
-    packing filter = packing_of(kernels, paired ? divide_up(from, 2) : from, to);
-    return (winograd_pass){from, filter, layer_odd_stride(filter.floats)};
+    packing filter = packing_of(target->kernels, paired ? divide_up(from, 2) : from, to);
+    winograd_pass pass = {from, filter, layer_odd_stride(filter.floats)};
+    pass.piece_rows = winograd_piece_rows(&pass, (size_t)target->threads);
+    return pass;
 }
 
-static winograd_pass plan_pass(const kernel_table *kernels, winograd_plan *plan, size_t from,
-                               size_t to)
+static winograd_pass plan_pass(const compute *target, winograd_plan *plan, size_t from, size_t to)
 {
-    winograd_pass pass = lay_out_filter(kernels, from, to, plan->rounded);
+    winograd_pass pass = lay_out_filter(target, from, to, plan->rounded);
     size_t used = 0, slice = divide_up(pass.filter.panels, plan->slices) * pass.filter.width;
     pass.from = reserve_domain(plan, from, &used);
-    pass.to = reserve_domain(plan, slice, &used);
+    pass.to = reserve_domain(plan, plan->staged ? to : slice, &used);
     plan->pairs_at = MAX(plan->pairs_at, used);
     return pass;
 }
@@ -39,18 +40,23 @@ static size_t lay_out_scratch(const op_site *site, winograd_plan *plan)
 {
     uint64_t threads = (uint64_t)site->compute.threads, positions = plan->positions;
     size_t used = 0, in = plan->sizes.in_channels, out = plan->sizes.out_channels;
-    plan->block_floats = plan->pairs_at;
+    size_t shared_floats = plan->staged ? plan->pairs_at : 0;
+    plan->block_floats = plan->pairs_at -= shared_floats;
     if (plan->rounded)
         layer_reserve(&plan->block_floats, half_pairs_floats(plan->block, in, out));
     if (!plan->transformed)
         layer_reserve(
             &used, positions * MAX(plan->forward.position_stride, plan->backward.position_stride));
+    plan->shared_at = layer_reserve(&used, shared_floats);
     plan->blocks_at = layer_reserve(&used, threads * plan->block_floats);
     if (site->training) {
-        plan->sums = lay_out_filter(site->compute.kernels, in, out, false);
+        plan->sums = lay_out_filter(&site->compute, in, out, false);
         layer_reserve(&plan->sum_floats, positions * plan->sums.position_stride);
-        plan->bias_at = layer_reserve(&plan->sum_floats, out);
-        plan->sums_at = layer_reserve(&used, (uint64_t)plan->parts * plan->sum_floats);
+        plan->sums_at =
+            layer_reserve(&used, (uint64_t)(plan->staged ? 1 : plan->parts) * plan->sum_floats);
+        layer_reserve(&plan->bias_floats, out);
+        plan->biases_at =
+            layer_reserve(&used, (uint64_t)MAX(plan->parts, plan->stage_parts) * plan->bias_floats);
         plan->staging_floats = winograd_staging_floats(plan);
         plan->staging_at = layer_reserve(&used, threads * plan->staging_floats);
     }
@@ -60,37 +66,41 @@ static size_t lay_out_scratch(const op_site *site, winograd_plan *plan)
 /* A task is about a block, and each thread gets as many. */
 static size_t forward_parts(const winograd_plan *plan)
 {
-    return round_up(divide_up(plan->tiles, plan->block), plan->shares);
+    return plan->staged ? plan->stage_parts
+                        : round_up(divide_up(plan->tiles, plan->block), plan->shares);
 }
 
 static void *prepare(const op_site *site, const geometry *sizes, const conv_estimate *chosen,
                      op_plan *result, region *memory, cnn_error *error)
 {
-    const kernel_table *kernels = site->compute.kernels;
     winograd_plan *plan = region_new(memory, 1, sizeof *plan, error);
     if (!plan)
         return NULL;
     *plan = winograd_arrange(site, sizes, chosen);
-    plan->forward = plan_pass(kernels, plan, sizes->in_channels, sizes->out_channels);
+    plan->forward = plan_pass(&site->compute, plan, sizes->in_channels, sizes->out_channels);
     if (site->training)
-        plan->backward = plan_pass(kernels, plan, sizes->out_channels, sizes->in_channels);
+        plan->backward = plan_pass(&site->compute, plan, sizes->out_channels, sizes->in_channels);
     if (conv_constant_filter(site)) {
         float *values = region_new(memory, plan->forward.position_stride,
                                    plan->positions * sizeof(float), error);
         if (!values)
             return NULL;
-        winograd_transform_filter(plan, &site->compute, conv_constant_filter(site), values, NULL);
+        for (size_t i = 0; i < winograd_filter_pieces(&plan->forward); i++)
+            winograd_transform_piece(plan, &site->compute, conv_constant_filter(site), values, i);
         plan->transformed = values;
     }
     result->can_accumulate = true;
-    if (site->training && plan->slices == 1) { /* else several threads meet each pixel */
+    if (site->training &&
+        (plan->slices == 1 || plan->staged)) { /* else several threads meet each pixel */
         result->output_parts = forward_parts(plan);
         result->input_parts = plan->parts;
     }
     result->scratch_bytes = lay_out_scratch(site, plan) * sizeof(float);
-    result->algorithm =
-        region_format(memory, error, "winograd F(%d,%d)%s%s", plan->form.outputs, plan->form.taps,
-                      plan->rounded ? " bf16" : "", plan->slices > 1 ? " sliced" : "");
+    result->algorithm = region_format(memory, error, "winograd F(%d,%d)%s%s", plan->form.outputs,
+                                      plan->form.taps, plan->rounded ? " bf16" : "",
+                                      plan->staged       ? " staged"
+                                      : plan->slices > 1 ? " sliced"
+                                                         : "");
     return result->algorithm ? plan : NULL;
 }
 
@@ -105,14 +115,17 @@ typedef struct block {
     int thread;
     affine map;          /* of the batch norm before it */
     const float *filter; /* the slice's panels at the first position */
-    float *memory;
-    float *sums;     /* of the filter's and the bias's gradients; NULL in the forward pass */
+    float *memory, *pairs;
+    float *sums;     /* of the filter's gradient; NULL in the forward pass */
     bool first_sums; /* which this block sets rather than adds to */
 } block;
 
 static float *values_at(const block *job, const domain *side, size_t position)
 {
-    return job->memory + side->at + position * side->position_stride;
+    size_t within =
+        job->tiles.begin * side->tile_stride + (side == &job->pass->to ? job->slice.begin : 0);
+    return job->memory + side->at + position * side->position_stride +
+           (job->plan->staged ? within : 0);
 }
 
 static winograd_tiles tiles_of(const block *job, const domain *side)
@@ -227,26 +240,9 @@ static void multiply_position(const block *job, size_t position, lookahead *soon
     product.columns = job->slice.end - job->slice.begin;
     product.depth = pass->depth;
     if (job->plan->rounded)
-        half_pairs_multiply(&job->call->site->compute, &product, job->memory + job->plan->pairs_at);
+        half_pairs_multiply(&job->call->site->compute, &product, job->pairs);
     else
         matmul(&job->call->site->compute, &product);
-}
-
-static void forward_block(const block *job)
-{
-    winograd_tiles inputs = tiles_of(job, &job->pass->from),
-                   outputs = tiles_of(job, &job->pass->to);
-    winograd_image image = image_of(job);
-    conv_result result = conv_result_of(job->call, &job->plan->sizes, false);
-    job->kernels->winograd.input(&inputs, &image, job->call->inputs[0]);
-    for (size_t position = 0; position < job->plan->positions; position++) {
-        lookahead soon = {0};
-        look_past(job, position, &soon);
-        multiply_position(job, position, &soon);
-    }
-    job->kernels->winograd.output(&outputs, &result);
-    if (job->call->norm_after)
-        report_outputs(job);
 }
 
 static void sum_position(const block *job, size_t position, lookahead *soon)
@@ -266,109 +262,215 @@ static void sum_position(const block *job, size_t position, lookahead *soon)
                           .accumulate = !job->first_sums,
                           .soon = soon};
     if (plan->rounded)
-        half_pairs_sum(&job->call->site->compute, &product, job->memory + plan->pairs_at);
+        half_pairs_sum(&job->call->site->compute, &product, job->pairs);
     else
         job->kernels->gemm(&product);
 }
 
-static void backward_block(const block *job)
+/* A pass has three stages: into the transformed domain, the products, and out again. */
+static void transform_inputs(const block *job)
 {
-    winograd_tiles outputs = tiles_of(job, &job->pass->from),
-                   inputs = tiles_of(job, &job->pass->to);
+    winograd_tiles inputs = tiles_of(job, job->sums ? &job->pass->to : &job->pass->from);
     winograd_image image = image_of(job);
+    job->kernels->winograd.input(&inputs, &image, job->call->inputs[0]);
+}
+
+static void transform_output_gradients(const block *job)
+{
+    winograd_tiles outputs = tiles_of(job, &job->pass->from);
     conv_result result = conv_result_of(job->call, &job->plan->sizes, true);
-    float *dx = job->call->input_gradients[0];
     if (job->slice.begin == 0) { /* every slice transforms all the outputs' gradients */
-        result.bias_gradient = job->sums + job->plan->bias_at;
+        result.bias_gradient =
+            (float *)job->call->scratch + job->plan->biases_at + job->part * job->plan->bias_floats;
         if (job->first_sums)
             memset(result.bias_gradient, 0, result.channels * sizeof *result.bias_gradient);
     }
     if (job->call->norm_after)
         request_output_gradients(job);
     job->kernels->winograd.output_adjoint(&outputs, &result);
-    job->kernels->winograd.input(&inputs, &image, job->call->inputs[0]);
-    for (size_t position = 0; position < job->plan->positions; position++) {
-        lookahead soon = {0};
-        look_past(job, position, &soon);
-        sum_position(job, position, &soon);
-        if (dx) /* the inputs give way to their gradients */
-            multiply_position(job, position, &soon);
-    }
-    if (dx)
-        job->kernels->winograd.input_adjoint(&inputs, &image, dx);
-    if (job->call->norm_before)
-        report_input_gradients(job);
 }
 
-/* Takes one slice of `tiles` through a pass, in blocks of even size. */
-static void run_blocks(const op_call *call, span tiles, size_t part, size_t slice, float *sums,
-                       int thread)
+static void enter_domain(const block *job)
 {
+    if (WITH_TRAINING && job->sums)
+        transform_output_gradients(job);
+    transform_inputs(job);
+}
+
+static void run_products(const block *job, size_t position)
+{
+    lookahead soon = {0};
+    look_past(job, position, &soon);
+    if (WITH_TRAINING && job->sums)
+        sum_position(job, position, &soon);
+    /* In the backward pass, the inputs give way to their gradients. */
+    if (!job->sums || job->call->input_gradients[0])
+        multiply_position(job, position, &soon);
+}
+
+static void leave_domain(const block *job)
+{
+    winograd_tiles results = tiles_of(job, &job->pass->to);
+    if (!job->sums) {
+        conv_result result = conv_result_of(job->call, &job->plan->sizes, false);
+        job->kernels->winograd.output(&results, &result);
+        if (job->call->norm_after)
+            report_outputs(job);
+    } else if (WITH_TRAINING && job->call->input_gradients[0]) {
+        winograd_image image = image_of(job);
+        job->kernels->winograd.input_adjoint(&results, &image, job->call->input_gradients[0]);
+        if (job->call->norm_before)
+            report_input_gradients(job);
+    }
+}
+
+typedef struct pass_job {
+    const op_call *call;
+    bool backward;
+} pass_job;
+
+/* A block of all tiles and channels, for the task to narrow down. */
+static block start_block(const pass_job *shared, size_t part, int thread)
+{
+    const op_call *call = shared->call;
     const winograd_plan *plan = call->state;
-    const winograd_pass *pass = sums ? &plan->backward : &plan->forward;
+    const winograd_pass *pass = shared->backward ? &plan->backward : &plan->forward;
+    float *scratch = call->scratch,
+          *own = scratch + plan->blocks_at + (size_t)thread * plan->block_floats;
     block job = {.call = call,
                  .plan = plan,
                  .pass = pass,
                  .kernels = call->site->compute.kernels,
-                 .slice = span_share(pass->filter.columns, pass->filter.width, slice, plan->slices),
+                 .tiles = {0, plan->tiles},
+                 .slice = {0, pass->filter.columns},
                  .part = part,
                  .thread = thread,
-                 .filter = plan->transformed ? plan->transformed : call->scratch,
-                 .memory = (float *)call->scratch + plan->blocks_at +
-                           (size_t)thread * plan->block_floats};
-    job.filter += job.slice.begin * pass->filter.depth;
-    job.sums = sums;
+                 .filter = plan->transformed ? plan->transformed : scratch,
+                 .memory = plan->staged ? scratch + plan->shared_at : own,
+                 .pairs = own + plan->pairs_at,
+                 .first_sums = true};
+    if (shared->backward)
+        job.sums = scratch + plan->sums_at + (plan->staged ? 0 : part * plan->sum_floats);
     if (call->norm_before)
         job.map = batch_norm_map(call->norm_before);
+    return job;
+}
+
+/* Takes one slice of the job's tiles through `positions`, in blocks of even size. */
+static void run_blocks(block job, size_t slice, span positions)
+{
+    const winograd_plan *plan = job.plan;
+    job.slice = span_share(job.pass->filter.columns, job.pass->filter.width, slice, plan->slices);
+    job.filter += job.slice.begin * job.pass->filter.depth;
+    span tiles = job.tiles;
     size_t count = tiles.end - tiles.begin, blocks = divide_up(count, plan->block);
     for (size_t index = 0; index < blocks; index++) {
         span share = span_share(count, job.kernels->tile_rows, index, blocks);
         job.tiles = (span){tiles.begin + share.begin, tiles.begin + share.end};
         job.first_sums = index == 0;
-        (sums ? backward_block : forward_block)(&job);
+        if (!plan->staged)
+            enter_domain(&job);
+        for (size_t position = positions.begin; position < positions.end; position++)
+            run_products(&job, position);
+        if (!plan->staged)
+            leave_domain(&job);
     }
 }
 
-static void forward_task(void *argument, size_t task, int thread)
+static size_t part_count(const winograd_plan *plan, bool backward)
 {
-    const op_call *call = argument;
+    return backward ? plan->parts : forward_parts(plan);
+}
+
+/* A backward part is made of whole images, since neighbouring tiles add to the same gradients. */
+static span tiles_of_part(const block *job)
+{
+    const winograd_plan *plan = job->plan;
+    size_t parts = part_count(plan, job->sums), unit = job->kernels->tile_rows;
+    unit = job->sums                    ? plan->tiles_down * plan->tiles_across
+           : plan->staged               ? plan->tiles_across
+           : plan->tiles < parts * unit ? 1
+                                        : unit;
+    return span_share(plan->tiles, unit, job->part, parts);
+}
+
+static void whole_pass_task(void *argument, size_t task, int thread)
+{
+    const pass_job *shared = argument;
+    const winograd_plan *plan = shared->call->state;
+    size_t parts = part_count(plan, shared->backward);
+    block job = start_block(shared, task % parts, thread);
+    job.tiles = tiles_of_part(&job);
+    run_blocks(job, task / parts, (span){0, plan->positions});
+}
+
+static void products_task(void *argument, size_t task, int thread)
+{
+    block job = start_block(argument, 0, thread);
+    size_t position = task % job.plan->positions;
+    run_blocks(job, task / job.plan->positions, (span){position, position + 1});
+}
+
+static void leave_task(void *argument, size_t task, int thread)
+{
+    block job = start_block(argument, task, thread);
+    job.tiles = tiles_of_part(&job);
+    leave_domain(&job);
+}
+
+static size_t pieces_due(const pass_job *shared)
+{
+    const winograd_plan *plan = shared->call->state;
+    if (shared->backward)
+        return shared->call->input_gradients[0] ? winograd_filter_pieces(&plan->backward) : 0;
+    return plan->transformed ? 0 : winograd_filter_pieces(&plan->forward);
+}
+
+/* What must precede the products: the filter's transform, and in a staged plan the tiles'. */
+static void opening_task(void *argument, size_t task, int thread)
+{
+    const pass_job *shared = argument;
+    const op_call *call = shared->call;
     const winograd_plan *plan = call->state;
-    size_t parts = forward_parts(plan), unit = call->site->compute.kernels->tile_rows;
-    span tiles =
-        span_share(plan->tiles, plan->tiles < parts * unit ? 1 : unit, task % parts, parts);
-    run_blocks(call, tiles, task % parts, task / parts, NULL, thread);
+    size_t pieces = pieces_due(shared);
+    if (task >= pieces) {
+        block job = start_block(shared, task - pieces, thread);
+        job.tiles = span_share(plan->tiles, plan->tiles_across, job.part, plan->stage_parts);
+        enter_domain(&job);
+    } else if (WITH_TRAINING && shared->backward) {
+        winograd_transpose_piece(call, task, thread);
+    } else {
+        winograd_transform_piece(plan, &call->site->compute, call->inputs[1], call->scratch, task);
+    }
+}
+
+static void run_pass(const op_call *call, bool backward)
+{
+    const winograd_plan *plan = call->state;
+    pass_job job = {call, backward};
+    pool_run(call->workers, opening_task, &job, pieces_due(&job) + plan->stage_parts);
+    if (!plan->staged) {
+        pool_run(call->workers, whole_pass_task, &job, plan->slices * part_count(plan, backward));
+        return;
+    }
+    pool_run(call->workers, products_task, &job, plan->slices * plan->positions);
+    pool_run(call->workers, leave_task, &job, part_count(plan, backward));
 }
 
 static void forward(const op_call *call)
 {
-    const winograd_plan *plan = call->state;
-    if (!plan->transformed)
-        winograd_transform_filter(plan, &call->site->compute, call->inputs[1], call->scratch,
-                                  call->workers);
-    pool_run(call->workers, forward_task, (void *)call, plan->slices * forward_parts(plan));
-}
-
-/* A part is made of whole images, since neighbouring tiles add to the same input gradients. */
-static void backward_task(void *argument, size_t task, int thread)
-{
-    const op_call *call = argument;
-    const winograd_plan *plan = call->state;
-    size_t part = task % plan->parts, image = plan->tiles_down * plan->tiles_across;
-    run_blocks(call, span_share(plan->tiles, image, part, plan->parts), part, task / plan->parts,
-               (float *)call->scratch + plan->sums_at + part * plan->sum_floats, thread);
+    run_pass(call, false);
 }
 
 static void backward(const op_call *call)
 {
     const winograd_plan *plan = call->state;
-    if (call->input_gradients[0])
-        winograd_transpose_filter(call);
-    pool_run(call->workers, backward_task, (void *)call, plan->slices * plan->parts);
+    run_pass(call, true);
     if (call->input_gradients[1])
         winograd_finish_gradient(call);
     if (layer_bias_gradient(call))
-        layer_sum_parts(call, (float *)call->scratch + plan->sums_at + plan->bias_at,
-                        plan->sum_floats, plan->parts, plan->sizes.out_channels,
+        layer_sum_parts(call, (float *)call->scratch + plan->biases_at, plan->bias_floats,
+                        plan->staged ? plan->stage_parts : plan->parts, plan->sizes.out_channels,
                         layer_bias_gradient(call));
 }
 

@@ -12,6 +12,10 @@ static const double REREAD_SHARE = 0.3;
 /* A filter that is only read is fetched during the products, which hides this much of either. */
 static const double FETCHED_AHEAD = 0.85;
 
+/* To transform a vector that another core writes or reads, fitted on two cores of Zen 5, and an
+ * assumption for two barriers. */
+static const double SHARED_TRANSFORM_CYCLES = 6, BARRIER_CYCLES = 12000;
+
 static const winograd_form forms[] = {{2, 3}, {4, 3}, {6, 3}, {2, 5}, {4, 5}};
 static const size_t blocks[] = {24, 48, 96}; /* tiles */
 
@@ -26,14 +30,18 @@ winograd_plan winograd_arrange(const op_site *site, const geometry *sizes,
                                const conv_estimate *chosen)
 {
     winograd_form form = chosen->form;
-    winograd_plan plan = {
-        .sizes = *sizes, .form = form, .rounded = chosen->rounded, .slices = chosen->slices};
+    winograd_plan plan = {.sizes = *sizes,
+                          .form = form,
+                          .rounded = chosen->rounded,
+                          .staged = chosen->staged,
+                          .slices = chosen->slices};
     plan.positions = (size_t)winograd_span(form) * (size_t)winograd_span(form);
     plan.tiles_down = divide_up(sizes->down.out, (size_t)form.outputs);
     plan.tiles_across = divide_up(sizes->along.out, (size_t)form.outputs);
     plan.tiles = sizes->batch * plan.tiles_down * plan.tiles_across;
-    plan.shares = (size_t)site->compute.threads * chosen->grain / plan.slices;
+    plan.shares = (size_t)site->compute.threads * chosen->grain / (plan.staged ? 1 : plan.slices);
     plan.parts = MAX(MIN(plan.shares, sizes->batch), 1);
+    plan.stage_parts = plan.staged ? MIN(plan.shares, sizes->batch * plan.tiles_down) : 0;
     plan.block = round_up(MIN(chosen->block, MAX(plan.tiles, 1)), site->compute.kernels->tile_rows);
     return plan;
 }
@@ -78,14 +86,54 @@ static double pass_cycles(const op_site *site, const winograd_plan *plan, bool b
     return arithmetic + transforms + traffic - hidden;
 }
 
+/* The same for a staged plan. */
+static double staged_cycles(const op_site *site, const winograd_plan *plan, bool backward)
+{
+    const kernel_table *kernels = site->compute.kernels;
+    const geometry *sizes = &plan->sizes;
+    size_t from = backward ? sizes->out_channels : sizes->in_channels;
+    size_t all = backward ? sizes->in_channels : sizes->out_channels;
+    size_t to = MIN(round_up(divide_up(all, plan->slices), kernels->panel), all);
+    double products = backward && site->needs_input_gradient ? 2 : 1, tiles = (double)plan->tiles;
+    double rows = (double)divide_up(sizes->batch * plan->tiles_down, plan->stage_parts);
+    double images = (double)divide_up(sizes->batch, plan->parts);
+    double vectors =
+        rows * (double)(divide_up(from, kernels->lanes) + divide_up(all, kernels->lanes)) +
+        (products - 1) * images * (double)(plan->tiles_down * divide_up(all, kernels->lanes));
+    double transforms = vectors * (double)plan->tiles_across * SHARED_TRANSFORM_CYCLES;
+
+    if (tiles * (double)plan->positions * (double)(from + all) > 3 * LARGE_FILTER_FLOATS)
+        transforms *= LARGE_FILTER_CYCLES / FILTER_CYCLES;
+
+    double depth = (double)from, weights = (double)from * (double)to, task = 0;
+    if (plan->rounded) {
+        depth /= half_pairs_speed(&site->compute);
+        task = tiles * (products * (double)from + (backward ? (double)to : 0)) * HALF_PAIRS_CYCLES /
+               (double)kernels->lanes;
+    }
+    bool large = (double)from * (double)all * (double)plan->positions > LARGE_FILTER_FLOATS;
+    task += products * conv_product_cycles(kernels, tiles, depth, to) +
+            products * 2.5 * (plan->rounded ? 0.6 : 1) * weights *
+                (large ? LARGE_FILTER_CYCLES : FILTER_CYCLES);
+    double rounds = (double)divide_up(plan->positions * plan->slices, plan->shares);
+    return transforms + (rounds * task + BARRIER_CYCLES) / (double)plan->positions;
+}
+
 static double cycles(const op_site *site, const geometry *sizes, const conv_estimate *candidate)
 {
     winograd_plan plan = winograd_arrange(site, sizes, candidate);
     uint64_t sum_floats = (uint64_t)plan.positions * sizes->in_channels * sizes->out_channels;
-    if (site->training && candidate->grain > 1 && !layer_affords_parts(plan.parts, sum_floats))
+    if (plan.staged)
+        sum_floats =
+            (uint64_t)plan.positions * plan.tiles * (sizes->in_channels + sizes->out_channels);
+    if (plan.staged ? !layer_affords_parts(1, sum_floats)
+                    : site->training && candidate->grain > 1 &&
+                          !layer_affords_parts(plan.parts, sum_floats))
         return INFINITY;
-    double share =
-        pass_cycles(site, &plan, false) + (site->training ? pass_cycles(site, &plan, true) : 0);
+    double share = 0;
+    for (int backward = 0; backward <= site->training; backward++)
+        share +=
+            (WITH_TRAINING && plan.staged ? staged_cycles : pass_cycles)(site, &plan, backward);
     /* Where cores are unequal, a pass also waits about one task's time for a slow one. That is
      * counted against the finest grain, which the other algorithms' estimates assume. */
     double finest = (double)layer_grain(site);
@@ -100,12 +148,17 @@ static void try_tasks(const op_site *site, const geometry *sizes, conv_estimate 
     size_t channels =
         site->training ? MIN(sizes->in_channels, sizes->out_channels) : sizes->out_channels;
     size_t panels = divide_up(channels, site->compute.kernels->panel);
+    bool may_stage = site->training && site->compute.threads > 1 && sizes->batch > 0;
     for (candidate.grain = 1; candidate.grain <= layer_grain(site); candidate.grain++) {
         size_t most_slices = MIN((size_t)site->compute.threads * candidate.grain, panels);
         for (candidate.slices = 1; candidate.slices <= most_slices; candidate.slices++) {
-            candidate.cycles = cycles(site, sizes, &candidate);
-            if (candidate.cycles < best->cycles)
-                *best = candidate;
+            for (int staged = 0; staged <= may_stage; staged++) {
+                candidate.staged = staged;
+                candidate.cycles = cycles(site, sizes, &candidate);
+
+                if (candidate.cycles < best->cycles)
+                    *best = candidate;
+            }
         }
     }
 }

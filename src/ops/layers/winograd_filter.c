@@ -2,9 +2,10 @@
 #include "ops/half/pairs.h"
 #include "ops/layers/winograd.h"
 
-/* A task handles this many rows of one panel, at every position. */
+/* A task handles some rows of one panel, at every position. Rounded rows come in pairs. */
 enum {
-    PIECE_ROWS = 16
+    MOST_PIECE_ROWS = 16,
+    FEWEST_PIECE_ROWS = 2
 };
 
 typedef struct piece {
@@ -12,9 +13,17 @@ typedef struct piece {
     size_t row, column, at;
 } piece;
 
-static size_t piece_count(const winograd_pass *side)
+size_t winograd_piece_rows(const winograd_pass *pass, size_t threads)
 {
-    return side->filter.panels * divide_up(side->depth, PIECE_ROWS);
+    size_t rows = MOST_PIECE_ROWS;
+    while (rows > FEWEST_PIECE_ROWS && pass->filter.panels * divide_up(pass->depth, rows) < threads)
+        rows /= 2;
+    return rows;
+}
+
+size_t winograd_filter_pieces(const winograd_pass *pass)
+{
+    return pass->filter.panels * divide_up(pass->depth, pass->piece_rows);
 }
 
 /* Pieces are numbered along whichever the slices divide, so that a thread tends to get its own. */
@@ -22,14 +31,14 @@ static piece piece_of(const winograd_plan *plan, const winograd_pass *side, size
                       bool by_rows, float *values)
 {
     const packing *layout = &side->filter;
-    size_t in_panel = divide_up(side->depth, PIECE_ROWS);
+    size_t in_panel = divide_up(side->depth, side->piece_rows);
     size_t panel = by_rows ? task % layout->panels : task / in_panel;
-    piece result = {.row = (by_rows ? task / layout->panels : task % in_panel) * PIECE_ROWS,
+    piece result = {.row = (by_rows ? task / layout->panels : task % in_panel) * side->piece_rows,
                     .column = panel * layout->width};
     result.at = result.row * layout->columns + result.column;
     result.filters =
         (winograd_filters){.form = plan->form,
-                           .rows = MIN(PIECE_ROWS, side->depth - result.row),
+                           .rows = MIN(side->piece_rows, side->depth - result.row),
                            .columns = MIN(layout->width, layout->columns - result.column),
                            .tap_stride = side->depth * layout->columns,
                            .filter_row = layout->columns,
@@ -42,7 +51,7 @@ static piece piece_of(const winograd_plan *plan, const winograd_pass *side, size
 
 static size_t staged_tap_floats(const winograd_plan *plan)
 {
-    return layer_odd_stride(PIECE_ROWS * plan->backward.filter.width);
+    return layer_odd_stride(MOST_PIECE_ROWS * plan->backward.filter.width);
 }
 
 size_t winograd_staging_floats(const winograd_plan *plan)
@@ -59,35 +68,18 @@ static void transform_piece(const winograd_plan *plan, const compute *target,
         target->kernels->winograd.filter(filters, filter);
 }
 
-typedef struct transform_job {
-    const winograd_plan *plan;
-    const compute *target;
-    const float *filter;
-    float *transformed;
-} transform_job;
-
-static void transform_task(void *argument, size_t task, int thread)
+void winograd_transform_piece(const winograd_plan *plan, const compute *target, const float *filter,
+                              float *transformed, size_t index)
 {
-    (void)thread;
-    const transform_job *job = argument;
-    piece part = piece_of(job->plan, &job->plan->forward, task, false, job->transformed);
-    transform_piece(job->plan, job->target, &part.filters, job->filter + part.at);
+    piece part = piece_of(plan, &plan->forward, index, false, transformed);
+    transform_piece(plan, target, &part.filters, filter + part.at);
 }
 
-void winograd_transform_filter(const winograd_plan *plan, const compute *target,
-                               const float *filter, float *transformed, pool *workers)
+void winograd_transpose_piece(const op_call *call, size_t index, int thread)
 {
-    transform_job job = {.plan = plan, .target = target, .filter = filter};
-    job.transformed = transformed;
-    pool_run(workers, transform_task, &job, piece_count(&plan->forward));
-}
-
-static void transpose_task(void *argument, size_t task, int thread)
-{
-    const op_call *call = argument;
     const winograd_plan *plan = call->state;
     const kernel_table *kernels = call->site->compute.kernels;
-    piece part = piece_of(plan, &plan->backward, task, false, call->scratch);
+    piece part = piece_of(plan, &plan->backward, index, false, call->scratch);
     winograd_filters *filters = &part.filters;
     size_t out = plan->sizes.out_channels;
     const float *filter = (const float *)call->inputs[1] + part.column * out + part.row;
@@ -101,12 +93,6 @@ static void transpose_task(void *argument, size_t task, int thread)
     transform_piece(plan, &call->site->compute, filters, staged);
 }
 
-void winograd_transpose_filter(const op_call *call)
-{
-    const winograd_plan *plan = call->state;
-    pool_run(call->workers, transpose_task, (void *)call, piece_count(&plan->backward));
-}
-
 static void gradient_task(void *argument, size_t task, int thread)
 {
     (void)thread;
@@ -115,7 +101,7 @@ static void gradient_task(void *argument, size_t task, int thread)
     const kernel_table *kernels = call->site->compute.kernels;
     piece part = piece_of(plan, &plan->sums, task, true, (float *)call->scratch + plan->sums_at);
     const winograd_filters *filters = &part.filters;
-    for (size_t position = 0; position < plan->positions; position++) {
+    for (size_t position = 0; position < plan->positions && !plan->staged; position++) {
         float *sum = filters->values + position * filters->position_stride;
         for (size_t other = 1; other < plan->parts; other++)
             kernels->add(sum, sum + other * plan->sum_floats, sum,
@@ -127,5 +113,5 @@ static void gradient_task(void *argument, size_t task, int thread)
 void winograd_finish_gradient(const op_call *call)
 {
     const winograd_plan *plan = call->state;
-    pool_run(call->workers, gradient_task, (void *)call, piece_count(&plan->forward));
+    pool_run(call->workers, gradient_task, (void *)call, winograd_filter_pieces(&plan->sums));
 }

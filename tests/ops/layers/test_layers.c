@@ -188,6 +188,34 @@ START_TEST(unequal_cores_get_more_parts_and_the_bits_repeat)
 }
 END_TEST
 
+START_TEST(many_threads_on_few_tiles_work_in_stages)
+{
+    rig_request request = random_request(OP_CONV, _i);
+    int side = _i % 4 ? 3 : 5, in = pick(96, 130), out = pick(96, 130);
+    request.attributes.window =
+        (window){.stride = {1, 1}, .dilation = {1, 1}, .padding = PADDING_SAME};
+    request.shapes[0] = SHAPE(pick(2, 3), pick(5, 7), pick(5, 7), in);
+    request.shapes[1] = SHAPE(side, side, in, out);
+    request.shapes[2] = SHAPE(out);
+    request.input_count = 3;
+    request.fused = _i % 2 ? FUSE_CLAMP | FUSE_POOL : FUSE_CLAMP;
+    request.training = request.needs_input_gradient = true;
+    request.compute.threads = 32;
+    request.compute.cpu.uneven = false;
+    request.compute.convolution = CONV_WINOGRAD;
+    rig threaded, alone;
+    run_step(&threaded, &request, false);
+    run_step(&alone, &request, true);
+    ck_assert_msg(!request.compute.kernels->panel || strstr(threaded.plan.algorithm, "staged"),
+                  "%s", threaded.plan.algorithm);
+    for (int input = 0; input < request.input_count; input++)
+        ck_assert(same_gradient(&threaded, &alone, input));
+    check_against_exact(&threaded);
+    rig_free(&threaded);
+    rig_free(&alone);
+}
+END_TEST
+
 START_TEST(dense_takes_any_size)
 {
     rig_request request = random_request(OP_DENSE, _i);
@@ -349,6 +377,7 @@ void test_cases(TCase *cases)
     tcase_add_loop_test(cases, depthwise_takes_any_window, 0, 6 * unit);
     tcase_add_loop_test(cases, unequal_cores_get_more_parts_and_the_bits_repeat, 0,
                         3 * (int)test_backend_count());
+    tcase_add_loop_test(cases, many_threads_on_few_tiles_work_in_stages, 0, 8);
     tcase_add_loop_test(cases, dense_takes_any_size, 0, 3 * unit);
     tcase_add_loop_test(cases, dense_updates_its_own_weights, 0, unit);
     tcase_add_loop_test(cases, pools_take_any_window, 0, 5 * unit);
