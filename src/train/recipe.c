@@ -79,7 +79,7 @@ static const struct family_defaults {
 static const struct family_defaults TUNING_LAST_STAGE = {7 * TERA, 1, 8, 32, 2e-2, 0, 0.1, 0.2};
 static const struct family_defaults TUNING_ALL_LAYERS = {40 * TERA, 1, 8, 16, 3e-3, 0, 0.1, 0.2};
 
-static const struct family_defaults TUNING_TWO_STAGES = {24 * TERA, 1, 8, 16, 1e-2, 0, 0.1, 0.2};
+static const struct family_defaults TUNING_TWO_STAGES = {48 * TERA, 1, 8, 16, 7e-3, 0, 0.1, 0.2};
 
 /* Muon's rate in other families, and against Adam's in fine-tuning. */
 #define MUON_RATE 0.02
@@ -427,7 +427,14 @@ void recipe_fill_transfer(train_settings *settings, const dataset *data, const b
     if (settings->method == METHOD_MUON)
         choose_real(&settings->rate, MUON_TO_ADAM * usual.rate);
     fill_optimiser(settings, &usual, data);
-    /* Features can be stored only if the pictures stay the same. */
+    /* Features can be stored only if the pictures stay the same, and never where the last layer
+     * bypasses the trained ones. */
+    if (place->is_bypassed && settings->augment <= AUGMENT_AUTO && settings->epochs > 1) {
+        choose(&settings->flip, !data->symbols && !data->sided && !settings->digits);
+        choose_real(&settings->zoom, 0.1);
+        choose_real(&settings->rotation, 5);
+        choose_real(&settings->settle, 0.1);
+    }
     choose(&settings->augment, whole ? AUGMENT_AUTO : AUGMENT_NONE);
     fill_augmentation(settings, data, FAMILY_NORM);
 }

@@ -169,6 +169,25 @@ START_TEST(shifts_and_flips_move_whole_pixels)
 }
 END_TEST
 
+START_TEST(a_result_of_half_the_size_has_the_mean_of_four_pixels)
+{
+    const kernel_table *kernels = test_backend((size_t)_i / 2);
+    int channels = _i % 2 ? 3 : 1;
+    image source = {8, 12, channels, test_memory(96, 3)},
+          half = {4, 6, channels, test_memory(24, 3)};
+    rng stream = rng_keyed((uint64_t)_i, RANDOM_TRIAL, 0, 0);
+    for (size_t i = 0; i < image_bytes(&source); i++)
+        source.pixels[i] = (uint8_t)rng_next(&stream);
+    augment(kernels, &source, &(augmentation){0}, &stream, &half);
+    for (int i = 0; i < 24 * channels; i++) {
+        int y = i / channels / 6 * 2, x = i / channels % 6 * 2, sum = 0;
+        for (int cell = 0; cell < 4; cell++)
+            sum += image_at(&source, y + cell / 2, x + cell % 2)[i % channels];
+        ck_assert_double_eq_tol(half.pixels[i], sum / 4.0, 1.01);
+    }
+}
+END_TEST
+
 START_TEST(the_fast_warp_agrees_with_the_plain_one)
 {
     const augmentation amounts = {2, 0.3F, 0.2F, 0.2F, 20, true, 0.5F, 0.9F, 0.9F};
@@ -245,6 +264,7 @@ void batch_cases(TCase *cases)
     tcase_add_test(cases, statistics_are_per_channel);
     tcase_add_test(cases, a_label_out_of_range_is_refused);
     tcase_add_test(cases, shifts_and_flips_move_whole_pixels);
+    tcase_add_loop_test(cases, a_result_of_half_the_size_has_the_mean_of_four_pixels, 0, 8);
     tcase_add_test(cases, the_fast_warp_agrees_with_the_plain_one);
     tcase_add_test(cases, a_zoom_keeps_a_ramp_straight_and_within_its_range);
     tcase_add_test(cases, light_changes_within_its_amounts);

@@ -57,6 +57,68 @@ START_TEST(a_run_cancelled_anywhere_resumes_to_the_same_bits)
 }
 END_TEST
 
+static trial *progressive_trial(const char *out)
+{
+    trial *test = new_trial(out, 100);
+    test->job.net_text = "whiten 2x2\nconv 3x3 16 bn\nglobalpool max\ndense classes";
+    test->job.settings.epochs = 4;
+    test->job.settings.progressive = true;
+    return test;
+}
+
+START_TEST(a_progressive_run_resumes_at_any_size)
+{
+    trial *whole = progressive_trial("whole.cnn"), *plain = progressive_trial("plain.cnn");
+    plain->job.settings.progressive = false;
+    ASSERT_OK(run_trial(whole) && run_trial(plain));
+    ck_assert(!same_model(whole, plain));
+    ck_assert_double_lt(whole->epochs[3].train.loss, whole->epochs[0].train.loss);
+    for (int at = 1; at < whole->calls; at += 2) {
+        trial *broken = progressive_trial("broken.cnn");
+        broken->cancel_at = at;
+        ASSERT_FAILS(run_trial(broken), "--resume");
+        broken->job.resume = true;
+        broken->job.settings = (train_settings)SETTINGS_UNSET;
+        ASSERT_OK(run_trial(broken));
+        ck_assert_msg(same_model(whole, broken), "cancelled at call %d", at);
+    }
+    whole->job.net_text = "conv 3x3 8 bn\ndense classes";
+    ASSERT_FAILS(run_trial(whole), "--progressive needs a net that also takes 4x4 images");
+}
+END_TEST
+
+START_TEST(whitening_decorrelates_patches_and_is_not_trained)
+{
+    enum {
+        VALUES = 4,
+        PATCHES = SIDE * SIDE / VALUES
+    };
+    trial *test = progressive_trial("model.cnn");
+    ASSERT_OK(run_trial(test));
+    graph *model = model_load(test->job.out, NULL, NULL, &test_error);
+    ASSERT_OK(model);
+    const float *filters = model->tensors[graph_find(model, WHITENING_FILTERS)].data;
+    double moments[VALUES][VALUES] = {0};
+    for (int patch = 0; patch < TRAIN_COUNT * PATCHES; patch++) {
+        const uint8_t *corner = test->arrays.parts[PART_TRAIN].pixels +
+                                (size_t)(patch / (SIDE / 2) * 2 * SIDE + patch % (SIDE / 2) * 2);
+        double outputs[VALUES] = {0};
+        for (int i = 0; i < VALUES * VALUES; i++) {
+            int value = i / VALUES, pixel = corner[value / 2 * SIDE + value % 2];
+            outputs[i % VALUES] += pixel / 255.0 * filters[value * 2 * VALUES + i % VALUES];
+        }
+        for (int i = 0; i < VALUES * VALUES; i++)
+            moments[i / VALUES][i % VALUES] += outputs[i / VALUES] * outputs[i % VALUES];
+    }
+    for (int i = 0; i < VALUES * VALUES; i++)
+        ck_assert_double_eq_tol(moments[i / VALUES][i % VALUES] / (TRAIN_COUNT * PATCHES),
+                                i / VALUES == i % VALUES, 0.02);
+    graph_free(model);
+    test->job.net_text = "conv 3x3 8\nwhiten 2x2\ndense classes";
+    ASSERT_FAILS(run_trial(test), "must be the first layer");
+}
+END_TEST
+
 START_TEST(resuming_says_what_has_changed)
 {
     trial *test = new_trial("model.cnn", 100);
@@ -179,6 +241,8 @@ void add_run_tests(TCase *cases)
 {
     tcase_add_loop_test(cases, each_optimiser_learns, METHOD_ADAM, METHOD_SGD + 1);
     tcase_add_loop_test(cases, a_run_cancelled_anywhere_resumes_to_the_same_bits, 0, 2);
+    tcase_add_test(cases, a_progressive_run_resumes_at_any_size);
+    tcase_add_test(cases, whitening_decorrelates_patches_and_is_not_trained);
     tcase_add_test(cases, resuming_says_what_has_changed);
     tcase_add_test(cases, a_checkpoint_with_a_short_or_newer_record_is_refused);
     tcase_add_loop_test(cases, checkpoints_of_earlier_releases_resume, 0, 2);
