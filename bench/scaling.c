@@ -61,7 +61,7 @@ static double deal_out(const double *seconds, size_t count, int threads)
     span runs[MAX_THREADS];
     double busy[MAX_THREADS] = {0}, longest = 0;
     for (int i = 0; i < threads; i++)
-        runs[i] = span_share(count, 1, (size_t)i, (size_t)threads);
+        runs[i] = span_shard(count, 1, (size_t)i, (size_t)threads);
     for (size_t left = count; left; left--) {
         int idle = 0;
         for (int i = 1; i < threads; i++)

@@ -213,9 +213,9 @@ static void change_light(const kernel_table *kernels, const image *picture,
 }
 
 /* The square's centre is anywhere in the picture, so it may hang over an edge. */
-static void cut_out(const image *picture, float share, uint8_t level, rng *stream)
+static void cut_out(const image *picture, float fraction, uint8_t level, rng *stream)
 {
-    int side = (int)lrintf(share * (float)MIN(picture->height, picture->width));
+    int side = (int)lrintf(fraction * (float)MIN(picture->height, picture->width));
     int top = (int)rng_below(stream, (uint32_t)picture->height) - side / 2;
     int left = (int)rng_below(stream, (uint32_t)picture->width) - side / 2;
     int width = MIN(left + side, picture->width) - MAX(left, 0);

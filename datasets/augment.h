@@ -15,10 +15,10 @@ typedef struct augmentation {
     float rotation;   /* degrees, each way */
     bool flip;        /* left to right, half of the time */
     bool mirror;      /* left to right, always */
-    float brightness; /* added to every pixel, as a share of white, each way */
+    float brightness; /* added to every pixel, as a fraction of white, each way */
     float contrast;   /* 0.2 multiplies the distance from the picture's mean by 0.8 to 1.2 */
     float saturation; /* likewise, the distance of each pixel from its gray */
-    float cutout;     /* the side of a gray square, as a share of the picture's; half of the time */
+    float cutout; /* the side of a gray square, as a fraction of the picture's; half of the time */
     bool black_border; /* what comes into view is black, as suits digits; otherwise the edge */
 } augmentation;
 

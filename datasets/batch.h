@@ -7,8 +7,8 @@
 #include "datasets/dataset.h"
 
 typedef struct batch_request {
-    dataset_part part; /* must not be empty */
-    uint32_t first;    /* a position in the epoch; positions past the end start over */
+    dataset_split part; /* must not be empty */
+    uint32_t first;     /* a position in the epoch; positions past the end start over */
     uint32_t count;
     bool shuffle; /* otherwise a position is the sample's index */
     uint64_t seed, epoch;

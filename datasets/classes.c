@@ -118,7 +118,7 @@ static void warn_of_balance(const dataset *data)
 }
 
 /* The samples that have each of the first classes or tags. */
-static void count_listed(const dataset *data, dataset_part part, int listed, uint32_t *totals)
+static void count_listed(const dataset *data, dataset_split part, int listed, uint32_t *totals)
 {
     const uint32_t *counts = dataset_class_counts(data, part);
     for (int i = 0; i < listed; i++) {
@@ -133,8 +133,8 @@ bool dataset_describe(const dataset *data, cnn_error *error)
     uint32_t trained[MOST_LISTED], tested[MOST_LISTED];
     int count = dataset_output_count(data), listed = MIN(count, MOST_LISTED);
     const char *noun = data->tag_marks ? "tags" : "classes";
-    count_listed(data, PART_TEST, listed, tested);
-    count_listed(data, PART_TRAIN, listed, trained);
+    count_listed(data, SPLIT_TEST, listed, tested);
+    count_listed(data, SPLIT_TRAIN, listed, trained);
 
     buffer text = {0};
     for (int i = 0; i < listed; i++)
@@ -144,13 +144,13 @@ bool dataset_describe(const dataset *data, cnn_error *error)
         buffer_printf(&text, ", and %d more", count - listed);
     const observer *watcher = data->store->options.watcher;
     observer_notice(watcher, NOTICE_INFO, "%u training and %u test images%s %s %d %s",
-                    data->counts[PART_TRAIN], data->counts[PART_TEST],
+                    data->counts[SPLIT_TRAIN], data->counts[SPLIT_TEST],
                     data->was_split ? " (split by the seed)" : "", data->tag_marks ? "with" : "in",
                     count, noun);
-    if (data->counts[PART_VALIDATION])
+    if (data->counts[SPLIT_VALIDATION])
         observer_notice(watcher, NOTICE_INFO,
                         "%u more are held out for validation; --validation sets their share",
-                        data->counts[PART_VALIDATION]);
+                        data->counts[SPLIT_VALIDATION]);
     observer_notice(watcher, NOTICE_INFO, "%s (training + test): %s", noun, buffer_text(&text));
     if (!data->tag_marks)
         warn_of_balance(data);

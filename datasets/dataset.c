@@ -56,19 +56,19 @@ static bool check_classes(const dataset *data, const char *name, cnn_error *erro
         return FAIL(error, CNN_ERROR_INVALID, "%s holds no pictures", name);
     if (store->options.for_evaluation)
         return true;
-    parts_count_classes(data, PART_TRAIN);
+    dataset_class_counts(data, SPLIT_TRAIN);
     int classes = 0, last = 0;
     for (int label = 0; label < data->label_count; label++) {
         classes += store->class_counts[label] > 0;
         last = store->class_counts[label] ? label : last;
     }
     if (!classes)
-        return FAIL(error, CNN_ERROR_INVALID, "%s has a test part but no training part", name);
+        return FAIL(error, CNN_ERROR_INVALID, "%s has a test split but no training split", name);
     if (classes == 1)
         return FAIL(error, CNN_ERROR_INVALID,
                     "%s has only one class, '%s', and training needs two or more%s", name,
                     data->labels[last], data->kind == DATASET_FILES ? ACCEPTED_LAYOUTS : "");
-    if (!data->counts[PART_TEST])
+    if (!data->counts[SPLIT_TEST])
         return FAIL(error, CNN_ERROR_INVALID,
                     "%s has only one picture of each class, which leaves none to test on", name);
     return true;
@@ -101,7 +101,7 @@ static bool decode_labels(const dataset *data, cnn_error *error)
 static bool check_table_was_read(const dataset *data, const char *name, cnn_error *error)
 {
     const dataset_store *store = data->store;
-    return !asks_for_table(&store->options.tables) || store->tables[PART_TRAIN] ||
+    return !asks_for_table(&store->options.tables) || store->tables[SPLIT_TRAIN] ||
            FAIL(error, CNN_ERROR_ARGUMENT,
                 "--file-column, --label-column and --images are for a table, and %s has none",
                 name);
@@ -111,7 +111,7 @@ static bool check_table_was_read(const dataset *data, const char *name, cnn_erro
 static dataset *finish(dataset *data, bool read, const char *name, cnn_error *error)
 {
     if (read && check_table_was_read(data, name, error) && decode_labels(data, error) &&
-        tags_read(data, name, error) && parts_begin(data, error) && origin_tell(data, error) &&
+        tags_read(data, name, error) && splits_begin(data, error) && origin_tell(data, error) &&
         check_classes(data, name, error) && survey(data, error))
         return data;
     dataset_free(data);
@@ -129,7 +129,7 @@ static bool read_file(dataset *data, const char *path, cnn_error *error)
         return FAIL(error, CNN_ERROR_INVALID, "%s is one picture, not a data set%s", path,
                     ACCEPTED_LAYOUTS);
     csv_source source = {path, "", role_of_name(name)};
-    return csv_choose_folder(data, error) && csv_read(data, &source, PART_TRAIN, error) &&
+    return csv_choose_folder(data, error) && csv_read(data, &source, SPLIT_TRAIN, error) &&
            csv_finish(data, error);
 }
 
@@ -189,7 +189,7 @@ static bool read_arrays(dataset *data, const dataset_arrays *arrays, cnn_error *
     data->height = arrays->height;
     data->width = arrays->width;
     data->channels = arrays->channels;
-    for (dataset_part part = 0; part < PART_COUNT; part++) {
+    for (dataset_split part = 0; part < SPLIT_COUNT; part++) {
         for (uint32_t i = 0; i < arrays->parts[part].count; i++) {
             int32_t label = arrays->parts[part].labels[i];
             if (label < 0 || label >= arrays->label_count)
@@ -211,22 +211,22 @@ dataset *dataset_from_arrays(const dataset_arrays *arrays, const dataset_options
     return data ? finish(data, read_arrays(data, arrays, error), "the data set", error) : NULL;
 }
 
-int dataset_label(const dataset *data, dataset_part part, uint32_t index)
+int dataset_label(const dataset *data, dataset_split part, uint32_t index)
 {
     return store_member(data, part, index)->label;
 }
 
-uint32_t dataset_row(const dataset *data, dataset_part part, uint32_t index)
+uint32_t dataset_row(const dataset *data, dataset_split part, uint32_t index)
 {
     return data->was_split ? data->store->members[part][index] : index;
 }
 
-const char *dataset_file(const dataset *data, dataset_part part, uint32_t index)
+const char *dataset_file(const dataset *data, dataset_split part, uint32_t index)
 {
     return store_member(data, part, index)->file.name;
 }
 
-image dataset_picture(const dataset *data, dataset_part part, uint32_t index)
+image dataset_picture(const dataset *data, dataset_split part, uint32_t index)
 {
     const preprocessing *steps = &data->store->steps;
     return (image){steps->height, steps->width, steps->channels,
@@ -235,12 +235,12 @@ image dataset_picture(const dataset *data, dataset_part part, uint32_t index)
 
 void dataset_statistics(const dataset *data, float mean[3], float deviation[3])
 {
-    uint32_t count = data->counts[PART_TRAIN], measured = MIN(count, MOST_MEASURED);
+    uint32_t count = data->counts[SPLIT_TRAIN], measured = MIN(count, MOST_MEASURED);
     size_t channels = (size_t)data->store->steps.channels;
     for (size_t c = 0; c < 3; c++) {
         uint64_t sum = 0, squares = 0, pixels = 0;
         for (uint64_t i = 0; i < measured; i++) {
-            image picture = dataset_picture(data, PART_TRAIN, (uint32_t)(i * count / measured));
+            image picture = dataset_picture(data, SPLIT_TRAIN, (uint32_t)(i * count / measured));
             for (size_t at = c % channels, end = image_bytes(&picture); at < end; at += channels) {
                 uint64_t value = picture.pixels[at];
                 sum += value;

@@ -1,4 +1,4 @@
-/* Labelled pictures, in a training part and a test part.
+/* Labelled pictures, in a training split and a test split.
  *
  * dataset_open finds out what is there, so that the caller can choose an input size. The calls
  * that narrow or relabel the set come next. Then dataset_load brings the pictures to that size,
@@ -11,12 +11,12 @@
 #include "graph/preprocessing.h"
 #include "image/image.h"
 
-typedef enum dataset_part {
-    PART_TRAIN,
-    PART_TEST,
-    PART_VALIDATION, /* empty unless dataset_hold_out fills it */
-    PART_COUNT,
-} dataset_part;
+typedef enum dataset_split {
+    SPLIT_TRAIN,
+    SPLIT_TEST,
+    SPLIT_VALIDATION, /* empty unless dataset_hold_out fills it */
+    SPLIT_COUNT,
+} dataset_split;
 
 typedef enum dataset_kind {
     DATASET_IDX,
@@ -42,8 +42,8 @@ typedef struct table_options {
 /* Start from {0}. */
 typedef struct dataset_options {
     const char *data_dir; /* where a named set is looked for first, or NULL */
-    uint64_t seed;        /* decides the split, if the set has no test part, and dataset_limit */
-    bool for_evaluation;  /* one class or a test part is enough; size and style are not surveyed */
+    uint64_t seed;        /* decides the split, if the set has no test split, and dataset_limit */
+    bool for_evaluation;  /* one class or a test split is enough; size and style are not surveyed */
     const observer *watcher; /* must last until dataset_load has returned */
     table_options tables;
 } dataset_options;
@@ -54,8 +54,8 @@ typedef struct dataset {
     const char *location; /* the absolute path of its folder or file; "" for arrays */
     const char *const *labels;
     int label_count;
-    uint32_t counts[PART_COUNT]; /* dataset_load lowers them by the files that it has to skip */
-    bool was_split;              /* it has no test part of its own, so the seed chose one */
+    uint32_t counts[SPLIT_COUNT]; /* dataset_load lowers them by the files that it has to skip */
+    bool was_split;               /* it has no test split of its own, so the seed chose one */
 
     /* As stored. Of files, these are the median of a sample, in which a JPEG with sides of 512
      * and more counts as smaller. */
@@ -110,7 +110,7 @@ typedef struct dataset_arrays {
         uint32_t count;        /* with no test samples, the training ones are split */
         const uint8_t *pixels; /* [count, height, width, channels] */
         const int32_t *labels;
-    } parts[PART_COUNT];
+    } parts[SPLIT_COUNT];
 } dataset_arrays;
 
 dataset *dataset_from_arrays(const dataset_arrays *arrays, const dataset_options *options,
@@ -120,13 +120,13 @@ dataset *dataset_from_arrays(const dataset_arrays *arrays, const dataset_options
 void dataset_free(dataset *data);
 
 /* Keeps the first `count` samples of a part after shuffling. With 0, the part is not loaded. */
-void dataset_limit(dataset *data, dataset_part part, uint32_t count);
+void dataset_limit(dataset *data, dataset_split part, uint32_t count);
 
-/* Moves a share of each class from the training part to the validation part. */
-void dataset_hold_out(dataset *data, double share);
+/* Moves a fraction of each class from the training split to the validation split. */
+void dataset_hold_out(dataset *data, double fraction);
 
 /* Undoes the split, for a model that never saw this set: every sample becomes a test sample. Does
- * nothing to a set with a test part of its own. */
+ * nothing to a set with a test split of its own. */
 void dataset_test_on_all(dataset *data);
 
 /* Renumbers the classes, or the tags, as a model has them, by name. A class that the model lacks is
@@ -142,18 +142,18 @@ bool dataset_load(dataset *data, const preprocessing *steps, pool *workers, cnn_
 bool dataset_describe(const dataset *data, cnn_error *error);
 
 /* The samples of each class in a part. The result holds until the set is used again. */
-const uint32_t *dataset_class_counts(const dataset *data, dataset_part part);
+const uint32_t *dataset_class_counts(const dataset *data, dataset_split part);
 
-int dataset_label(const dataset *data, dataset_part part, uint32_t index);
-/* The sample's number from 0, among all of the set, or those of its own test part. */
-uint32_t dataset_row(const dataset *data, dataset_part part, uint32_t index);
+int dataset_label(const dataset *data, dataset_split part, uint32_t index);
+/* The sample's number from 0, among all of the set, or those of its own test split. */
+uint32_t dataset_row(const dataset *data, dataset_split part, uint32_t index);
 /* The sample's path below the set's folder, or NULL if it is not a file. */
-const char *dataset_file(const dataset *data, dataset_part part, uint32_t index);
+const char *dataset_file(const dataset *data, dataset_split part, uint32_t index);
 /* After dataset_load: the prepared picture. Its pixels belong to the set and are read only. */
-image dataset_picture(const dataset *data, dataset_part part, uint32_t index);
+image dataset_picture(const dataset *data, dataset_split part, uint32_t index);
 
 /* After dataset_load: each channel's mean and standard deviation over an even sample of the
- * training part, with pixels from 0 to 1. A deviation is never 0. */
+ * training split, with pixels from 0 to 1. A deviation is never 0. */
 void dataset_statistics(const dataset *data, float mean[3], float deviation[3]);
 
 #endif

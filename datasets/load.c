@@ -28,7 +28,7 @@ static bool is_prepared(const dataset *data)
         return false;
     for (size_t i = 0; steps->digit && i < store->sample_count; i++) {
         image picture = stored_picture(data, &store->samples[i]);
-        if (store->samples[i].part != PART_NONE && !digit_is_mnist_style(&picture))
+        if (store->samples[i].part != SPLIT_NONE && !digit_is_mnist_style(&picture))
             return false;
     }
     return true;
@@ -55,7 +55,7 @@ static bool report_skipped(const dataset *data, skipped_files *skipped, cnn_erro
 {
     if (skipped->named < skipped->count)
         buffer_printf(&skipped->text, "\n  and %zu more", skipped->count - skipped->named);
-    if (!data->counts[PART_TRAIN] && !data->counts[PART_TEST])
+    if (!data->counts[SPLIT_TRAIN] && !data->counts[SPLIT_TEST])
         return FAIL(error, CNN_ERROR_INVALID, "none of the images in %s can be read:%s",
                     data->location, buffer_text(&skipped->text));
     observer_notice(data->store->options.watcher, NOTICE_WARNING,
@@ -63,11 +63,11 @@ static bool report_skipped(const dataset *data, skipped_files *skipped, cnn_erro
                     skipped->count == 1 ? "" : "s", buffer_text(&skipped->text));
     if (data->store->options.for_evaluation)
         return true;
-    parts_count_classes(data, PART_TRAIN);
+    dataset_class_counts(data, SPLIT_TRAIN);
     int classes = 0;
     for (int label = 0; label < data->label_count; label++)
         classes += data->store->class_counts[label] > 0;
-    if (classes < 2 || !data->counts[PART_TEST])
+    if (classes < 2 || !data->counts[SPLIT_TEST])
         return FAIL(error, CNN_ERROR_INVALID,
                     "too few images in %s can be read: training needs two classes and a test image",
                     data->location);
@@ -85,8 +85,8 @@ static void warn_of_copies(const dataset *data, ranking *order, size_t count)
         size_t tests = 0;
         for (; end < count && order[end].key == order[begin].key; end++) {
             const sample *item = &samples[order[end].index];
-            *(item->part == PART_TEST ? &tested : &trained) = item;
-            tests += item->part == PART_TEST;
+            *(item->part == SPLIT_TEST ? &tested : &trained) = item;
+            tests += item->part == SPLIT_TEST;
         }
         if (trained && tested) {
             copies += tests;
@@ -118,7 +118,7 @@ static bool take_from_cache(dataset *data, const cache_entry *entries, cnn_error
     size_t loaded = 0;
     for (uint32_t i = 0; i < store->sample_count; i++) {
         sample *item = &store->samples[i];
-        if (item->part == PART_NONE)
+        if (item->part == SPLIT_NONE)
             continue;
         cache_entry entry = entries[i];
         if (entry.pixels) {
@@ -127,10 +127,10 @@ static bool take_from_cache(dataset *data, const cache_entry *entries, cnn_error
             add_to_fingerprint(data, item, entry.hash);
         } else {
             note_skipped(data, item, scratch, &skipped);
-            item->part = PART_NONE;
+            item->part = SPLIT_NONE;
         }
     }
-    parts_index(data);
+    splits_index(data);
     bool ok = !skipped.count || report_skipped(data, &skipped, error);
     if (ok && data->kind == DATASET_FILES)
         warn_of_copies(data, store->order, loaded);

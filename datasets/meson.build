@@ -11,7 +11,7 @@ full_sources += files(
   'md5.c',
   'named.c',
   'origin.c',
-  'parts.c',
+  'splits.c',
   'readers/choose.c',
   'readers/cifar.c',
   'readers/columns.c',

@@ -43,11 +43,11 @@ static bool tell(const dataset *data, name_list *list, cnn_error *error)
 }
 
 /* A set that the seed split counts as one part. */
-static bool tell_part(const dataset *data, dataset_part part, cnn_error *error)
+static bool tell_part(const dataset *data, dataset_split part, cnn_error *error)
 {
     const dataset_store *store = data->store;
     name_list folders = {0};
-    buffer_printf(&folders.text, "%slabels from %s", part == PART_TEST ? "test part: " : "",
+    buffer_printf(&folders.text, "%slabels from %s", part == SPLIT_TEST ? "test split: " : "",
                   store->sources[part]);
     if (data->kind == DATASET_PIXEL_CSV) {
         folders.count = 1;
@@ -89,7 +89,7 @@ static bool tell_others(const dataset *data, cnn_error *error)
     for (size_t i = 0; i < store->found.other_count; i++) {
         const char *name = store->found.others[i];
         bool used = false;
-        for (dataset_part part = PART_TRAIN; part <= PART_TEST; part++) {
+        for (dataset_split part = SPLIT_TRAIN; part <= SPLIT_TEST; part++) {
             const char *table = store->tables[part];
             size_t length = strlen(store->folder);
             used |= table && strncmp(table, store->folder, length) == 0 &&
@@ -105,16 +105,16 @@ static bool tell_others(const dataset *data, cnn_error *error)
 bool origin_tell(const dataset *data, cnn_error *error)
 {
     const dataset_store *store = data->store;
-    if (!store->sources[PART_TRAIN])
+    if (!store->sources[SPLIT_TRAIN])
         return true;
-    if (!tell_part(data, PART_TRAIN, error) ||
-        (!data->was_split && store->sources[PART_TEST] && !tell_part(data, PART_TEST, error)))
+    if (!tell_part(data, SPLIT_TRAIN, error) ||
+        (!data->was_split && store->sources[SPLIT_TEST] && !tell_part(data, SPLIT_TEST, error)))
         return false;
     if (data->was_split && !store->options.for_evaluation)
         observer_notice(store->options.watcher, NOTICE_INFO,
-                        "test part: a fifth of each class, chosen by --seed %llu",
+                        "test split: a fifth of each class, chosen by --seed %llu",
                         (unsigned long long)store->options.seed);
-    else if (!data->was_split && !store->sources[PART_TEST])
-        observer_notice(store->options.watcher, NOTICE_INFO, "test part: the set's own");
-    return (!store->tables[PART_TRAIN] || tell_unlisted(data, error)) && tell_others(data, error);
+    else if (!data->was_split && !store->sources[SPLIT_TEST])
+        observer_notice(store->options.watcher, NOTICE_INFO, "test split: the set's own");
+    return (!store->tables[SPLIT_TRAIN] || tell_unlisted(data, error)) && tell_others(data, error);
 }

@@ -200,7 +200,7 @@ void store_clear(dataset *data)
     dataset_store *store = data->store;
     data->label_count = 0;
     store->sample_count = 0;
-    store->tables[PART_TRAIN] = store->sources[PART_TEST] = store->label_heading = NULL;
+    store->tables[SPLIT_TRAIN] = store->sources[SPLIT_TEST] = store->label_heading = NULL;
     name_map_free(&store->label_indices);
     name_map_free(&store->spellings);
 }

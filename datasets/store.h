@@ -18,13 +18,13 @@ enum {
 #define TAG_JOINT "\x1f"
 
 /* The part of a sample that is left out. */
-#define PART_NONE PART_COUNT
+#define SPLIT_NONE SPLIT_COUNT
 
 typedef struct sample {
     picture_file file;     /* its name is NULL if the sample is not a file */
     const uint8_t *pixels; /* as stored, or NULL for a file; prepared once the set is loaded */
     int label;
-    dataset_part part;
+    dataset_split part;
 } sample;
 
 /* A sample's place in an order. */
@@ -39,10 +39,11 @@ typedef struct dataset_store {
     const char *folder; /* that file names are relative to */
     picture_list found; /* owns the names of files that were found by a scan */
     bool scanned;
-    /* For the user: what labels the training part and the test part, such as "the files' names". */
-    const char *sources[PART_TEST + 1];
-    const char *tables[PART_TEST + 1]; /* the paths of those that label them, or NULL */
-    const char *label_heading;         /* of the training table's column of labels, or NULL */
+    /* For the user: what labels the training split and the test split, such as "the files' names".
+     */
+    const char *sources[SPLIT_TEST + 1];
+    const char *tables[SPLIT_TEST + 1]; /* the paths of those that label them, or NULL */
+    const char *label_heading;          /* of the training table's column of labels, or NULL */
 
     sample *samples;
     size_t sample_count, sample_capacity;
@@ -52,9 +53,9 @@ typedef struct dataset_store {
     bool told_of_spellings;
     bool tags_are_columns; /* and not lists that somebody typed */
 
-    uint32_t *members[PART_COUNT]; /* indices of samples, in rising order; one array */
-    ranking *order;                /* scratch, one for each sample */
-    uint32_t *class_counts;        /* scratch, one for each class */
+    uint32_t *members[SPLIT_COUNT]; /* indices of samples, in rising order; one array */
+    ranking *order;                 /* scratch, one for each sample */
+    uint32_t *class_counts;         /* scratch, one for each class */
 
     preprocessing steps;
     bytes *mappings; /* of the cache's files */
@@ -90,7 +91,7 @@ bool store_pace(const dataset *data, const char *task, size_t index, cnn_error *
 /* The file's path as it can be opened. False if it is too long. */
 bool sample_path(const dataset *data, const sample *item, char *path, size_t size);
 
-static inline const sample *store_member(const dataset *data, dataset_part part, uint32_t index)
+static inline const sample *store_member(const dataset *data, dataset_split part, uint32_t index)
 {
     return &data->store->samples[data->store->members[part][index]];
 }
@@ -101,15 +102,13 @@ static inline image stored_picture(const dataset *data, const sample *item)
 }
 
 /* parts.c: brings `members` and the counts up to date with the samples. */
-void parts_index(dataset *data);
-/* Indexes a set that has just been read, and splits it if it has no test part. */
-bool parts_begin(dataset *data, cnn_error *error);
+void splits_index(dataset *data);
+/* Indexes a set that has just been read, and splits it if it has no test split. */
+bool splits_begin(dataset *data, cnn_error *error);
 /* Sorts by key, then by index. */
 void rankings_sort(ranking *order, size_t count);
 /* The first of the sorted rankings whose key is at least `key`, or their end. */
 const ranking *rankings_find(const ranking *order, size_t count, uint64_t key);
-/* Fills `class_counts` for one part. */
-void parts_count_classes(const dataset *data, dataset_part part);
 
 /* origin.c: tells the observer where the labels and pictures are, and what was passed over. */
 bool origin_tell(const dataset *data, cnn_error *error);

@@ -140,8 +140,8 @@ bool tags_read(dataset *data, const char *name, cnn_error *error)
 {
     const dataset_store *store = data->store;
     if (!store->options.tables.multi_label)
-        return !store->tables[PART_TRAIN] || warn_of_lists(data, error);
-    if (!store->tables[PART_TRAIN])
+        return !store->tables[SPLIT_TRAIN] || warn_of_lists(data, error);
+    if (!store->tables[SPLIT_TRAIN])
         return FAIL(error, CNN_ERROR_ARGUMENT,
                     "several labels a picture (--multi-label) need a table, with a column of 0 and "
                     "1 for each tag or a list of tags in one cell, and %s has none",

@@ -89,7 +89,7 @@ bool choose_training_table(dataset *data, const table_list *tables, bool strict,
         if (readable && (!strict || likelihood(source) < likelihood(*chosen)))
             break;
         cnn_error failure;
-        bool fits = tables->count == 1 || csv_try(data, source, PART_TRAIN, &failure);
+        bool fits = tables->count == 1 || csv_try(data, source, SPLIT_TRAIN, &failure);
         if (fits && readable)
             return FAIL(error, CNN_ERROR_ARGUMENT,
                         "both %s and %s could hold the labels; give one of them to --dataset",
@@ -117,15 +117,15 @@ bool choose_test_table(dataset *data, const table_list *tables, name_role role, 
     *chosen = NULL;
     for (size_t i = 0; i < tables->count && tried < MOST_TRIED && !*chosen; i++) {
         csv_source *source = &tables->sources[i];
-        if (source->role != role || source->path == data->store->tables[PART_TRAIN])
+        if (source->role != role || source->path == data->store->tables[SPLIT_TRAIN])
             continue;
-        if (csv_try(data, source, PART_TEST, error))
+        if (csv_try(data, source, SPLIT_TEST, error))
             *chosen = source;
         else if (is_fatal(error))
             return false;
         else if (!tried++ && source->is_sure)
             observer_notice(data->store->options.watcher, NOTICE_WARNING,
-                            "the test part is not taken from %s", error->message);
+                            "the test split is not taken from %s", error->message);
     }
     return true;
 }

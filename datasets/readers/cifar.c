@@ -15,7 +15,7 @@ enum {
     CLASSES = 10,
 };
 
-/* File 0 is the test part. Returns whether it exists. */
+/* File 0 is the test split. Returns whether it exists. */
 static bool find_batch(const char *folder, int number, char path[PATH_MAX])
 {
     int length = number ? snprintf(path, PATH_MAX, "%s/data_batch_%d.bin", folder, number)
@@ -72,7 +72,7 @@ static bool read_labels(dataset *data, const char *folder, cnn_error *error)
     return store_labels(data, names, count, error) || FAIL_IN(error, "%s", path);
 }
 
-static bool read_records(dataset *data, bytes file, dataset_part part, cnn_error *error)
+static bool read_records(dataset *data, bytes file, dataset_split part, cnn_error *error)
 {
     if (!file.size)
         return FAIL(error, CNN_ERROR_INVALID, "the file is empty; get a new copy");
@@ -112,7 +112,7 @@ bool cifar_read(dataset *data, const char *folder, cnn_error *error)
     data->kind = DATASET_CIFAR;
     data->height = data->width = SIDE;
     data->channels = 3;
-    data->store->sources[PART_TRAIN] = "CIFAR-10's binary files";
+    data->store->sources[SPLIT_TRAIN] = "CIFAR-10's binary files";
     if (!read_labels(data, folder, error))
         return false;
     for (int number = 0; number <= TRAINING_FILES; number++) {
@@ -122,7 +122,7 @@ bool cifar_read(dataset *data, const char *folder, cnn_error *error)
             continue;
         if (!file_map(path, &file, error))
             return false;
-        bool ok = read_records(data, file.contents, number ? PART_TRAIN : PART_TEST, error);
+        bool ok = read_records(data, file.contents, number ? SPLIT_TRAIN : SPLIT_TEST, error);
         file_unmap(&file);
         if (!ok)
             return FAIL_IN(error, "%s", path);

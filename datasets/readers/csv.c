@@ -26,7 +26,7 @@ typedef struct omission {
 typedef struct csv_reader {
     dataset *data;
     csv_source *source;
-    dataset_part part;
+    dataset_split part;
     table text;
     table_row row;
     columns layout;
@@ -173,13 +173,13 @@ static bool read_row(csv_reader *reader, cnn_error *error)
         return omit(reader, &reader->overlabelled);
     if ((is_missing(label) && !has_tags(data)) || (layout->picture >= 0 && !*picture))
         return omit(reader, &reader->unlabelled);
-    /* FER-2013 has two test parts, and the public one is the one to tune on. */
+    /* FER-2013 has two test splits, and the public one is the one to tune on. */
     if (strcasecmp(part, "PrivateTest") == 0)
         return omit(reader, &reader->withheld);
     bool tested = role_of_name(part) >= ROLE_VALIDATION;
     reader->tested += tested;
-    sample item = {.part = tested ? PART_TEST : reader->part};
-    if (reader->part == PART_TEST && !data->store->tables[PART_TRAIN]) {
+    sample item = {.part = tested ? SPLIT_TEST : reader->part};
+    if (reader->part == SPLIT_TEST && !data->store->tables[SPLIT_TRAIN]) {
         item.label = store_known_label(data, label);
         if (item.label < 0)
             return omit(reader, &reader->unknown);
@@ -219,12 +219,12 @@ static bool note_sources(const csv_reader *reader, cnn_error *error)
         *source =
             region_format(&store->memory, error, "column %zu of %s", layout->labels[0] + 1, path);
     store->tables[reader->part] = path;
-    if (*source && reader->part == PART_TRAIN && reader->tested) {
-        source = &store->sources[PART_TEST];
+    if (*source && reader->part == SPLIT_TRAIN && reader->tested) {
+        source = &store->sources[SPLIT_TEST];
         *source = region_format(&store->memory, error, "the rows that its column '%s' marks",
                                 heading(reader, (size_t)layout->part));
     }
-    if (reader->part == PART_TRAIN)
+    if (reader->part == SPLIT_TRAIN)
         store->label_heading = layout->label_count > 1 || !*first
                                    ? NULL
                                    : region_text(&store->memory, first, strlen(first), error);
@@ -256,7 +256,7 @@ static bool read_rows(csv_reader *reader, cnn_error *error)
                     reader->overlabelled.first_line);
     if (reader->layout.form == PICTURE_IN_FILE && added && !reader->located)
         return refuse_missing_files(reader, store->samples[before].file.name, error);
-    if (!added && reader->part == PART_TRAIN)
+    if (!added && reader->part == SPLIT_TRAIN)
         return FAIL(error, CNN_ERROR_INVALID, "no row has both an image and a label");
     tell_of(reader, &reader->unlabelled, NOTICE_WARNING, "with no label or no image");
     tell_of(reader, &reader->overlabelled, NOTICE_WARNING, "with a 1 under several classes");
@@ -264,7 +264,7 @@ static bool read_rows(csv_reader *reader, cnn_error *error)
         observer_notice(watcher, NOTICE_WARNING,
                         "if a picture may have several labels, add --multi-label");
     tell_of(reader, &reader->unknown, NOTICE_WARNING, "of no class that training has");
-    tell_of(reader, &reader->withheld, NOTICE_INFO, "of the second test part, PrivateTest");
+    tell_of(reader, &reader->withheld, NOTICE_INFO, "of the second test split, PrivateTest");
     idx_turn_emnist(reader->data, reader->source->path, before);
     return !added || note_sources(reader, error);
 }
@@ -281,7 +281,7 @@ static bool check_test_columns(const csv_reader *reader, dataset_kind kind, int 
         return FAIL(error, CNN_ERROR_INVALID, "there is no column '%s'", trained);
     return (kind == data->kind && side == data->height) ||
            FAIL(error, CNN_ERROR_INVALID,
-                "its pictures are not of the training part's kind or size");
+                "its pictures are not of the training split's kind or size");
 }
 
 /* Says so if the file is one of those that are often given in place of a table. */
@@ -306,7 +306,7 @@ static bool begin(csv_reader *reader, const observer *watcher, cnn_error *error)
     table_options given = data->store->options.tables;
     if (given.images)
         source->place = "";
-    if (reader->part == PART_TEST && data->store->label_heading)
+    if (reader->part == SPLIT_TEST && data->store->label_heading)
         given.trained_label_column = data->store->label_heading;
     reader->finder = (locator){data, source};
     if (!open_table(&reader->text, &(text_origin){source->path, given.encoding, watcher}, error))
@@ -319,7 +319,7 @@ static bool begin(csv_reader *reader, const observer *watcher, cnn_error *error)
     source->is_sure = reader->layout.label_is_sure;
     dataset_kind kind = reader->layout.form == PICTURE_IN_FILE ? DATASET_FILES : DATASET_PIXEL_CSV;
     int side = (int)lround(sqrt((double)reader->layout.pixel_count));
-    if (reader->part == PART_TEST)
+    if (reader->part == SPLIT_TEST)
         return check_test_columns(reader, kind, side, error);
     data->kind = kind;
     data->height = data->width = side;
@@ -354,7 +354,7 @@ static bool find_one_file(csv_reader *reader, cnn_error *error)
     return reader->located || refuse_missing_files(reader, example, error);
 }
 
-bool csv_try(dataset *data, csv_source *source, dataset_part part, cnn_error *error)
+bool csv_try(dataset *data, csv_source *source, dataset_split part, cnn_error *error)
 {
     csv_reader reader = {data, source, part};
     const observer *watcher = data->store->options.watcher;
@@ -364,7 +364,7 @@ bool csv_try(dataset *data, csv_source *source, dataset_part part, cnn_error *er
     return end(&reader, ok, error);
 }
 
-bool csv_read(dataset *data, csv_source *source, dataset_part part, cnn_error *error)
+bool csv_read(dataset *data, csv_source *source, dataset_split part, cnn_error *error)
 {
     csv_reader reader = {data, source, part};
     bool ok = begin(&reader, data->store->options.watcher, error) && read_rows(&reader, error);
@@ -414,7 +414,7 @@ static bool merge_repeats(dataset *data, cnn_error *error)
             return FAIL(error, CNN_ERROR_INVALID,
                         "%s: %s is listed as both '%s' and '%s', but an image has one class, "
                         "unless you add --multi-label",
-                        store->tables[store->tables[item->part] ? item->part : PART_TRAIN],
+                        store->tables[store->tables[item->part] ? item->part : SPLIT_TRAIN],
                         item->file.name, data->labels[last->label], data->labels[item->label]);
         const char *one = data->labels[last->label], *other = data->labels[item->label];
         bool in_order = strcmp(one, other) < 0;

@@ -68,7 +68,7 @@ static const char *source_of(const layout *found)
 }
 
 /* Warns of the pictures that are left out, unless that is all of them. */
-static bool add_part(dataset *data, const layout *found, dataset_part part, cnn_error *error)
+static bool add_part(dataset *data, const layout *found, dataset_split part, cnn_error *error)
 {
     const picture_file *example = NULL;
     size_t left_out = 0;
@@ -79,10 +79,10 @@ static bool add_part(dataset *data, const layout *found, dataset_part part, cnn_
         bool named = layout_class(found, file, name);
         if (named && strcmp(name, previous) != 0) {
             memcpy(previous, name, strlen(name) + 1);
-            label = part == PART_TEST                   ? store_known_label(data, name)
+            label = part == SPLIT_TEST                  ? store_known_label(data, name)
                     : found->kind == LABELLED_BY_FOLDER ? store_label(data, name, error)
                                                         : store_label_as_typed(data, name, error);
-            if (label < 0 && part != PART_TEST)
+            if (label < 0 && part != SPLIT_TEST)
                 return false;
         }
         if (!named || label < 0)
@@ -95,7 +95,7 @@ static bool add_part(dataset *data, const layout *found, dataset_part part, cnn_
     if (example && left_out < found->tree.count)
         observer_notice(data->store->options.watcher, NOTICE_WARNING,
                         "left out %zu image%s %s, such as %s", left_out, left_out == 1 ? "" : "s",
-                        part == PART_TEST ? "of no class that training has" : "without a class",
+                        part == SPLIT_TEST ? "of no class that training has" : "without a class",
                         example->name);
     return true;
 }
@@ -131,7 +131,7 @@ static bool is_training_part(const roles *parts, const layout *inside)
     return exact && has_class_folders(inside) && !siblings_have_folders(parts);
 }
 
-/* Lays out the training part, and empties `parts` if the folder is not divided into parts. */
+/* Lays out the training split, and empties `parts` if the folder is not divided into parts. */
 static bool find_training_layout(subtree whole, roles *parts, layout *found, cnn_error *error)
 {
     if (parts->counts[ROLE_TRAIN]) {
@@ -163,22 +163,22 @@ static bool add_test_folder(dataset *data, subtree tree, cnn_error *error)
 {
     const dataset_store *store = data->store;
     layout found;
-    if (!tree.count || store->sources[PART_TEST] || data->kind != DATASET_FILES ||
+    if (!tree.count || store->sources[SPLIT_TEST] || data->kind != DATASET_FILES ||
         has_samples_in(store, tree))
         return true;
     return layout_find(tree, &found, error) &&
-           ((store->tables[PART_TRAIN] && found.kind != LABELLED_BY_FOLDER) ||
-            add_part(data, &found, PART_TEST, error));
+           ((store->tables[SPLIT_TRAIN] && found.kind != LABELLED_BY_FOLDER) ||
+            add_part(data, &found, SPLIT_TEST, error));
 }
 
-/* Takes the first of the validation and test parts that has labels. It is labelled as the training
+/* Takes the first of the validation and test splits that has labels. It is labelled as the training
  * part is, if it can be. */
 static bool add_test_part(dataset *data, const roles *parts, const table_list *tables,
                           cnn_error *error)
 {
     const dataset_store *store = data->store;
     size_t trained = store->sample_count;
-    bool by_table = store->tables[PART_TRAIN] != NULL;
+    bool by_table = store->tables[SPLIT_TRAIN] != NULL;
     for (name_role role = ROLE_VALIDATION; role <= ROLE_TEST; role++) {
         subtree tree = parts->trees[role];
         bool taken = store->sample_count > trained;
@@ -187,13 +187,13 @@ static bool add_test_part(dataset *data, const roles *parts, const table_list *t
             return false;
         if (store->sample_count == trained &&
             (!choose_test_table(data, tables, role, &source, error) ||
-             (source && !csv_read(data, source, PART_TEST, error)) ||
+             (source && !csv_read(data, source, SPLIT_TEST, error)) ||
              (by_table && !add_test_folder(data, tree, error))))
             return false;
         if (tree.count && !by_table && (taken || store->sample_count == trained))
             observer_notice(store->options.watcher, NOTICE_INFO, "%.*s is not used: %s",
                             (int)tree.prefix, tree.files->name,
-                            taken ? "the validation folder is the test part"
+                            taken ? "the validation folder is the test split"
                                   : "its images are not labelled with the classes of training");
     }
     return true;
@@ -250,7 +250,7 @@ static bool weigh_table(dataset *data, const layout *found, const table_list *ta
     bool by_folder = found->kind == LABELLED_BY_FOLDER, agree = false;
     csv_source *source;
     bool read = choose_training_table(data, tables, !by_folder, &source, error) &&
-                (!source || csv_read(data, source, PART_TRAIN, error));
+                (!source || csv_read(data, source, SPLIT_TRAIN, error));
     if (!source || (!read && is_fatal(error)))
         return read;
     bool clear = source->is_sure || speaks_of_labels(source);
@@ -291,7 +291,7 @@ static bool read_by_layout(dataset *data, const roles *parts, const layout *foun
     data->kind = DATASET_FILES;
     data->height = data->width = 0;
     warn_of_unused_folders(data, parts);
-    return add_part(data, found, PART_TRAIN, error);
+    return add_part(data, found, SPLIT_TRAIN, error);
 }
 
 bool folder_read(dataset *data, cnn_error *error)
@@ -324,14 +324,14 @@ bool folder_read(dataset *data, cnn_error *error)
             parts = (roles){0}; /* the list of pictures is about to be replaced */
         if ((tables.count && !csv_choose_folder(data, error)) ||
             !choose_training_table(data, &tables, true, &source, error) ||
-            (source && !csv_read(data, source, PART_TRAIN, error)))
+            (source && !csv_read(data, source, SPLIT_TRAIN, error)))
             return false;
         if (!source && store->options.tables.images)
             return true; /* the caller says that there is no table */
     }
-    if ((!store->tables[PART_TRAIN] && !read_by_layout(data, &parts, &found, error)) ||
+    if ((!store->tables[SPLIT_TRAIN] && !read_by_layout(data, &parts, &found, error)) ||
         !add_test_part(data, &parts, &tables, error))
         return false;
-    return store->tables[PART_TRAIN] || store->tables[PART_TEST] ? csv_finish(data, error)
-                                                                 : store_sort_labels(data, error);
+    return store->tables[SPLIT_TRAIN] || store->tables[SPLIT_TEST] ? csv_finish(data, error)
+                                                                   : store_sort_labels(data, error);
 }

@@ -51,17 +51,17 @@ static const struct {
     {"fashion-mnist", {{9, 0, 0, 3, 0, 2, 7, 2, 5, 5, 0, 9}, {9, 2, 1, 1, 6, 1, 4, 6, 5, 7, 4, 5}}},
 };
 
-static void file_name(const idx_set *set, dataset_part part, idx_content content, char separator,
+static void file_name(const idx_set *set, dataset_split part, idx_content content, char separator,
                       char name[NAME_SIZE])
 {
     const char *test = *set->prefix ? "test" : "t10k";
     snprintf(name, NAME_SIZE, "%s%s-%s%cidx%d-ubyte", set->prefix,
-             part == PART_TRAIN ? "train" : test, content == IMAGES ? "images" : "labels",
+             part == SPLIT_TRAIN ? "train" : test, content == IMAGES ? "images" : "labels",
              separator, content == IMAGES ? 3 : 1);
 }
 
 /* Tries the usual spellings. Some archivers unpack each file into a folder of its own name. */
-static bool find_file(const idx_set *set, dataset_part part, idx_content content,
+static bool find_file(const idx_set *set, dataset_split part, idx_content content,
                       char path[PATH_MAX])
 {
     char names[2][NAME_SIZE];
@@ -88,7 +88,7 @@ static int count_files(const idx_set *set)
 {
     char path[PATH_MAX];
     int count = 0;
-    for (dataset_part part = PART_TRAIN; part <= PART_TEST; part++)
+    for (dataset_split part = SPLIT_TRAIN; part <= SPLIT_TEST; part++)
         count += find_file(set, part, IMAGES, path) + find_file(set, part, LABELS, path);
     return count;
 }
@@ -150,7 +150,7 @@ static bool read_header(const gzip_reader *in, idx_content content, uint32_t sha
 
 const char *idx_recognise(const char *folder)
 {
-    for (dataset_part part = PART_TRAIN; part <= PART_TEST; part++) {
+    for (dataset_split part = SPLIT_TRAIN; part <= SPLIT_TEST; part++) {
         char path[PATH_MAX];
         uint32_t shape[MOST_RANK];
         uint8_t first[TELLING_LABELS];
@@ -197,7 +197,7 @@ static bool read_values(const gzip_reader *in, dataset_store *store, idx_array *
     return array->values && gzip_expect_end(in, error);
 }
 
-static bool read_array(dataset_store *store, const idx_set *set, dataset_part part,
+static bool read_array(dataset_store *store, const idx_set *set, dataset_split part,
                        idx_content content, idx_array *array, cnn_error *error)
 {
     if (!find_file(set, part, content, array->path)) {
@@ -235,7 +235,7 @@ void idx_turn_emnist(const dataset *data, const char *path, size_t first)
                         "EMNIST stores its pictures transposed, so they are turned upright");
 }
 
-static bool read_part(dataset *data, const idx_set *set, dataset_part part, int *classes,
+static bool read_part(dataset *data, const idx_set *set, dataset_split part, int *classes,
                       cnn_error *error)
 {
     idx_array images, labels;
@@ -310,10 +310,10 @@ bool idx_read(dataset *data, const char *folder, const char *name, bool whole, c
     if (!choose_set(folder, name, &set, error))
         return false;
     data->kind = DATASET_IDX;
-    data->store->sources[PART_TRAIN] = *set.prefix ? "EMNIST's IDX files" : "the IDX files";
+    data->store->sources[SPLIT_TRAIN] = *set.prefix ? "EMNIST's IDX files" : "the IDX files";
     int classes = 0;
     bool expected = whole || !count_files(&set);
-    for (dataset_part part = PART_TRAIN; part <= PART_TEST; part++) {
+    for (dataset_split part = SPLIT_TRAIN; part <= SPLIT_TEST; part++) {
         char path[PATH_MAX];
         bool present = find_file(&set, part, IMAGES, path) || find_file(&set, part, LABELS, path);
         if ((expected || present) && !read_part(data, &set, part, &classes, error))

@@ -53,9 +53,9 @@ static inline bool asks_for_table(const table_options *given)
 /* Makes the folder of --images, if that is given, the store's. */
 bool csv_choose_folder(dataset *data, cnn_error *error);
 /* Succeeds if the table has labels for this part, and pictures that are there. Adds nothing. */
-bool csv_try(dataset *data, csv_source *source, dataset_part part, cnn_error *error);
+bool csv_try(dataset *data, csv_source *source, dataset_split part, cnn_error *error);
 /* A failure with CNN_ERROR_ARGUMENT is one that a flag would settle. */
-bool csv_read(dataset *data, csv_source *source, dataset_part part, cnn_error *error);
+bool csv_read(dataset *data, csv_source *source, dataset_split part, cnn_error *error);
 /* Puts the samples and classes in order, once all are read. */
 bool csv_finish(dataset *data, cnn_error *error);
 

@@ -13,7 +13,7 @@ extern "C" {
 typedef struct cnn_audited {
     const char *file; /* its path below the set's folder, or else as in "train #12", from 0 */
     const char *label;
-    int is_test; /* it is in the set's own test part */
+    int is_test; /* it is in the set's own test split */
 } cnn_audited;
 
 typedef struct cnn_finding {

@@ -16,6 +16,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* A tag applies where its probability is at least this. */
+#define CNN_TAG_THRESHOLD 0.5F
+
 #ifdef __cplusplus
 #define CNN_OPTIONS(type)                                                                          \
     ([] {                                                                                          \

@@ -82,7 +82,7 @@ typedef struct cnn_evaluate_options {
     size_t size;
     const char *data_dir; /* where to look first for a named data set */
     cnn_tables tables;
-    /* "test", "train", or "all", which undoes a split. By default a set without a test part is
+    /* "test", "train", or "all", which undoes a split. By default a set without a test split is
      * split as in training if it is the one that the model was trained on, and else scored whole.
      */
     const char *part;

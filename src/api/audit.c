@@ -29,7 +29,7 @@ typedef struct audit_job {
     const char *out;
     classifier_options kernels;
     dataset *data;
-    workplace site;
+    train_env env;
     graph *body, *judge;
     findings found;
 } audit_job;
@@ -53,12 +53,12 @@ static bool load_body(audit_job *job, cnn_error *error)
     const char *from = job->given.from ? job->given.from : DEFAULT_FROM;
     if (strcmp(from, "none") == 0)
         return true;
-    job->body = pretrained_load(from, NULL, job->site.watcher, error);
+    job->body = pretrained_load(from, NULL, job->env.watcher, error);
     if (job->body)
         return audit_prepare_body(job->body, job->data, error) || FAIL_IN(error, "%s", from);
     if (job->given.from || error->status != CNN_ERROR_IO)
         return false;
-    observer_notice(job->site.watcher, NOTICE_WARNING, "the labels are not checked: %s",
+    observer_notice(job->env.watcher, NOTICE_WARNING, "the labels are not checked: %s",
                     error->message);
     return true;
 }
@@ -75,7 +75,7 @@ static bool load_pictures(audit_job *job, cnn_error *error)
         steps.mean[i] = 0;
         steps.deviation[i] = UINT8_MAX;
     }
-    return dataset_load(job->data, &steps, job->site.workers, error) &&
+    return dataset_load(job->data, &steps, job->env.workers, error) &&
            dataset_describe(data, error);
 }
 
@@ -93,24 +93,24 @@ static bool examine(audit_job *job, const char *name, cnn_error *error)
 {
     const cnn_audit_options *given = &job->given;
     const cnn_tables *tables = &given->tables;
-    workplace *site = &job->site;
+    train_env *env = &job->env;
     call_listen(&job->call, given->progress, given->notice, given->user);
-    *site = (workplace){.machine = &job->kernels.compute, .watcher = &job->call.watcher};
+    *env = (train_env){.machine = &job->kernels.compute, .watcher = &job->call.watcher};
     dataset_options wanted = {
-        given->data_dir, .watcher = site->watcher,
+        given->data_dir, .watcher = env->watcher,
         .tables = {tables->file_column, tables->label_column, tables->images, tables->encoding}};
     if (!model_read_options(given->load, NULL, &job->kernels, error) ||
         !compute_select_precision(&job->kernels.compute,
                                   given->load ? given->load->precision : NULL, true, error) ||
         !check_out(job, name, error))
         return false;
-    site->workers = pool_new(site->machine->threads, error);
-    site->data = job->data = site->workers ? dataset_open(name, &wanted, error) : NULL;
+    env->workers = pool_new(env->machine->threads, error);
+    env->data = job->data = env->workers ? dataset_open(name, &wanted, error) : NULL;
     if (!job->data || !load_body(job, error) || !load_pictures(job, error) ||
-        !audit_copies(site, &job->found, error))
+        !audit_copies(env, &job->found, error))
         return false;
-    job->judge = job->body ? audit_judge(job->body, site, error) : NULL;
-    if (job->body && (!job->judge || !audit_labels(job->judge, site, &job->found, error)))
+    job->judge = job->body ? audit_judge(job->body, env, error) : NULL;
+    if (job->body && (!job->judge || !audit_labels(job->judge, env, &job->found, error)))
         return false;
     if (job->found.count)
         qsort(job->found.items, job->found.count, sizeof(finding), compare_findings);
@@ -172,7 +172,7 @@ cnn_status cnn_audit(const char *data, const cnn_audit_options *options, cnn_aud
     graph_free(job.judge);
     graph_free(job.body);
     dataset_free(job.data);
-    pool_free(job.site.workers);
+    pool_free(job.env.workers);
     return call_end(&job.call, result != NULL, error);
 }
 

@@ -311,7 +311,7 @@ static bool keeps_pictures_apart(const classifier *subject, shape wider)
 }
 
 /* Only a model that leaves the batch open, and keeps pictures apart, takes a larger one. */
-static void widen_batch(classifier *subject, int batch)
+static void enlarge_batch(classifier *subject, int batch)
 {
     const shape *stated = &subject->model->tensors[subject->input].shape;
     shape wider = subject->input_shape, scores;
@@ -331,7 +331,7 @@ static void widen_batch(classifier *subject, int batch)
 
 bool classifier_plan(classifier *subject, int batch, const compute *machine, cnn_error *error)
 {
-    widen_batch(subject, batch);
+    enlarge_batch(subject, batch);
     feed pictures = {subject->input, subject->input_shape};
     const int fetches[] = {subject->scores, subject->features};
     plan_request request = {&pictures, fetches, 1, subject->known.width ? 2 : 1, *machine};

@@ -4,7 +4,7 @@
 #define API_CLASSIFIER_H
 
 #include "base/progress.h"
-#include "formats/ends.h"
+#include "formats/model_io.h"
 #include "graph/prototypes.h"
 #include "runtime/plan.h"
 

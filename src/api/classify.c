@@ -7,27 +7,6 @@
 
 #define SUM_TOLERANCE 0.05F /* allows for quantised probabilities */
 
-static void feed_pictures(const classifier *subject, void *feed_data, const float *inputs,
-                          size_t count)
-{
-    const tensor *input = plan_tensor(subject->program, subject->input);
-    picture_layout layout = subject->layout;
-    size_t channels = (size_t)layout.channels, cells = (size_t)layout.height * (size_t)layout.width;
-    if (input->type == DTYPE_F32 && !layout.channels_first) {
-        memcpy(feed_data, inputs, count * cells * channels * sizeof *inputs);
-        return;
-    }
-    for (size_t picture = 0; picture < count; picture++) {
-        for (size_t cell = 0; cell < cells; cell++) {
-            for (size_t channel = 0; channel < channels; channel++) {
-                size_t at =
-                    layout.channels_first ? channel * cells + cell : cell * channels + channel;
-                tensor_set_real(input, feed_data, picture * cells * channels + at, *inputs++);
-            }
-        }
-    }
-}
-
 static bool look_like_probabilities(const float *scores, int count)
 {
     float sum = 0;
@@ -72,7 +51,8 @@ void classifier_run(const classifier *subject, context *state, const float *inpu
     size_t score_count = (size_t)subject->score_count;
     for (size_t first = 0; first < count; first += (size_t)subject->batch) {
         size_t taken = MIN(count - first, (size_t)subject->batch);
-        feed_pictures(subject, context_feed(state, 0), inputs + first * picture_size, taken);
+        layout_feed(subject->layout, plan_tensor(subject->program, subject->input),
+                    context_feed(state, 0), inputs + first * picture_size, taken);
         context_run(state);
         const void *results = context_fetch(state, 0);
         for (size_t picture = 0; picture < taken; picture++) {
@@ -121,7 +101,7 @@ bool classifier_is_right(const classifier *subject, const float *probabilities, 
 {
     int best = 0, wrong = 0;
     for (int i = 0; tag_marks && i < subject->class_count; i++)
-        wrong += (probabilities[i] >= 0.5F) !=
+        wrong += (probabilities[i] >= CNN_TAG_THRESHOLD) !=
                  tag_marks[(size_t)label * (size_t)subject->class_count + (size_t)i];
     classifier_rank(subject, probabilities, 1, &best);
     return tag_marks ? !wrong : best == label && isfinite(probabilities[best]);

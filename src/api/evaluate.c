@@ -34,7 +34,7 @@ typedef struct evaluation_job {
     classifier subject; /* the model's, with a plan of its own */
     pool *workers;
     dataset *data;
-    dataset_part part;
+    dataset_split part;
     evaluation scores;
     pixel_advice advice;
 } evaluation_job;
@@ -47,7 +47,7 @@ static bool number_property(const graph *model, const char *key, uint64_t *value
     return text != NULL;
 }
 
-/* A set without a test part is split as in training only if it is the one that was trained on. */
+/* A set without a test split is split as in training only if it is the one that was trained on. */
 static void choose_samples(evaluation_job *job)
 {
     const cnn_evaluate_options *given = &job->given;
@@ -78,8 +78,8 @@ static void choose_samples(evaluation_job *job)
         observer_notice(watcher, NOTICE_INFO,
                         "scoring the images that training held out; --part all scores every one");
     }
-    job->part = job->selection == SELECT_TRAIN ? PART_TRAIN : PART_TEST;
-    dataset_limit(data, job->part == PART_TEST ? PART_TRAIN : PART_TEST, 0);
+    job->part = job->selection == SELECT_TRAIN ? SPLIT_TRAIN : SPLIT_TEST;
+    dataset_limit(data, job->part == SPLIT_TEST ? SPLIT_TRAIN : SPLIT_TEST, 0);
     if (given->limit)
         dataset_limit(data, job->part, (uint32_t)MIN(given->limit, INT32_MAX));
 }
@@ -95,9 +95,9 @@ static bool load_data(evaluation_job *job, const char *name, cnn_error *error)
     job->data = dataset_open(name, &wanted, error);
     if (!job->data || !classifier_match_classes(&job->subject, job->data, wanted.watcher, error))
         return false;
-    if (job->selection == SELECT_ALL && !job->data->was_split && job->data->counts[PART_TRAIN])
+    if (job->selection == SELECT_ALL && !job->data->was_split && job->data->counts[SPLIT_TRAIN])
         return FAIL(error, CNN_ERROR_ARGUMENT,
-                    "%s has a test part of its own, so choose --part test or --part train", name);
+                    "%s has a test split of its own, so choose --part test or --part train", name);
     choose_samples(job);
     if (!dataset_load(job->data, &model->preprocessing, job->workers, error))
         return false;
@@ -117,8 +117,8 @@ static bool measure(evaluation_job *job, const cnn_model *model, const char *nam
     job->workers = pool_new(model->compute.threads, error);
     if (!job->workers || !load_data(job, name, error))
         return false;
-    workplace site = {job->data, &model->compute, job->workers, .watcher = &job->call.watcher};
-    return classifier_score(&job->subject, &site, job->part, &job->scores, &job->advice, error);
+    train_env env = {job->data, &model->compute, job->workers, .watcher = &job->call.watcher};
+    return classifier_score(&job->subject, &env, job->part, &job->scores, &job->advice, error);
 }
 
 static const char *keep_text(region *memory, const char *text, cnn_error *error)

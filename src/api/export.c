@@ -10,7 +10,6 @@
 #include "check/rewrite.h"
 #include "check/rules.h"
 #include "formats/pixel_range.h"
-#include "formats/record.h"
 #include "formats/sidecar.h"
 #include "formats/targets/lower.h"
 #include "formats/targets/serving.h"
@@ -351,7 +350,7 @@ static bool convert(export_job *job, cnn_error *error)
            check_written(job, error);
 }
 
-static const cnn_tensor *public_ends(export_job *job, const int *ends, int count, cnn_error *error)
+static const cnn_tensor *public_io(export_job *job, const int *ends, int count, cnn_error *error)
 {
     cnn_tensor *tensors = region_new(&job->memory, (size_t)count, sizeof *tensors, error);
     for (int i = 0; tensors && i < count; i++)
@@ -377,8 +376,8 @@ static bool report_model(export_job *job, cnn_error *error)
     report->preprocessing = steps->known ? &job->pixels : NULL;
     report->input_count = (size_t)model->input_count;
     report->output_count = (size_t)model->output_count;
-    report->inputs = public_ends(job, model->inputs, model->input_count, error);
-    report->outputs = public_ends(job, model->outputs, model->output_count, error);
+    report->inputs = public_io(job, model->inputs, model->input_count, error);
+    report->outputs = public_io(job, model->outputs, model->output_count, error);
     return report->inputs && report->outputs;
 }
 

@@ -7,7 +7,7 @@
 #include "base/random.h"
 #include "base/size.h"
 #include "datasets/batch.h"
-#include "formats/ends.h"
+#include "formats/model_io.h"
 #include "image/prepare.h"
 #include "ops/operands.h"
 #include "passes/quantise.h"
@@ -29,7 +29,7 @@ typedef struct calibrator {
     uint32_t image_count;
     classifier *subject; /* describes the float model; it has no plan */
     dataset *data;
-    dataset_part part; /* where the samples come from */
+    dataset_split part; /* where the samples come from */
     bool classes_match;
     pool *workers;
 } calibrator;
@@ -57,10 +57,10 @@ static bool open_data(calibrator *job, cnn_error *error)
     if (!job->classes_match)
         observer_notice(job->watcher, NOTICE_WARNING, "accuracy is not measured: %s",
                         mismatch.message);
-    dataset_limit(job->data, PART_TRAIN, job->image_count);
+    dataset_limit(job->data, SPLIT_TRAIN, job->image_count);
     if (!dataset_load(job->data, &model->preprocessing, job->workers, error))
         return false;
-    job->part = job->data->counts[PART_TRAIN] ? PART_TRAIN : PART_TEST;
+    job->part = job->data->counts[SPLIT_TRAIN] ? SPLIT_TRAIN : SPLIT_TEST;
     return job->data->counts[job->part] ||
            FAIL(error, CNN_ERROR_INVALID, "%s has no pictures to calibrate with",
                 request->calibrate);
@@ -73,10 +73,10 @@ static bool count_correct(const calibrator *job, const classifier *subject, cont
     float *inputs = region_new(memory, prepared_size(&subject->model->preprocessing),
                                TEST_BATCH * sizeof(float), error);
     float *probabilities = region_new(memory, classes, TEST_BATCH * sizeof(float), error);
-    uint32_t total = job->data->counts[PART_TEST];
+    uint32_t total = job->data->counts[SPLIT_TEST];
     bool ok = inputs && probabilities;
     for (uint32_t first = 0; ok && first < total; first += TEST_BATCH) {
-        batch_request batch = {PART_TEST, first, MIN(total - first, TEST_BATCH)};
+        batch_request batch = {SPLIT_TEST, first, MIN(total - first, TEST_BATCH)};
         int32_t labels[TEST_BATCH];
         dataset_fill(job->data, &batch, job->workers, inputs, labels);
         classifier_run(subject, state, inputs, batch.count, probabilities);
@@ -92,14 +92,14 @@ static bool count_correct(const calibrator *job, const classifier *subject, cont
 static bool measure_accuracy(const calibrator *job, const graph *model, double *accuracy,
                              cnn_error *error)
 {
-    if (!job->classes_match || !job->data->counts[PART_TEST])
+    if (!job->classes_match || !job->data->counts[SPLIT_TEST])
         return true;
     classifier *subject = copy_as_classifier(job, model, true, error);
     context *state = subject ? context_new(subject->program, job->workers, error) : NULL;
     region memory = {0};
     uint32_t correct = 0;
     bool ok = state && count_correct(job, subject, state, &memory, &correct, error);
-    *accuracy = (double)correct / job->data->counts[PART_TEST];
+    *accuracy = (double)correct / job->data->counts[SPLIT_TEST];
     region_free(&memory);
     context_free(state);
     classifier_free(subject);
@@ -148,7 +148,7 @@ bool export_calibrate(graph *model, const calibration_request *request, cnn_expo
         quantise(&job, model, error) &&
         measure_accuracy(&job, model, &report->accuracy_after, error);
     if (ok)
-        report->test_count = job.data->counts[PART_TEST];
+        report->test_count = job.data->counts[SPLIT_TEST];
     if (ok && report->accuracy_before < NEAR_CHANCE / job.subject->class_count)
         observer_notice(
             job.watcher, NOTICE_WARNING,

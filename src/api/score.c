@@ -21,8 +21,8 @@ enum {
 
 typedef struct scoring {
     const classifier *subject;
-    const workplace *site;
-    dataset_part part;
+    const train_env *env;
+    dataset_split part;
     const evaluation *result;
     context *state;
     float *inputs, *scores;
@@ -57,7 +57,7 @@ static bool is_clearly_better(const comparison *trial)
 static void compare_batch(const scoring *job, const preprocessing *steps,
                           const batch_request *batch, comparison *trial)
 {
-    const dataset *data = job->site->data;
+    const dataset *data = job->env->data;
     for (uint32_t i = 0; i < batch->count; i++)
         prepare_floats(dataset_picture(data, job->part, batch_sample(data, batch, i)).pixels, steps,
                        job->inputs + i * prepared_size(steps));
@@ -77,7 +77,7 @@ static void compare_batch(const scoring *job, const preprocessing *steps,
 
 static comparison compare(const scoring *job, const preprocessing *steps)
 {
-    uint32_t total = MIN(job->site->data->counts[job->part], MOST_TRIED);
+    uint32_t total = MIN(job->env->data->counts[job->part], MOST_TRIED);
     comparison trial = {0};
     while (trial.count < total && (trial.count < FIRST_ROUND || trial.gained > trial.lost)) {
         batch_request batch = {job->part, trial.count,
@@ -151,7 +151,7 @@ static bool try_other_pixels(const scoring *job, pixel_advice *advice, cnn_error
             *advice = (pixel_advice){"", trial.count, correct, trial.correct_before};
             name_flags(&job->subject->model->preprocessing, &trials[i], advice);
         }
-        if (!observer_progress(job->site->watcher, "trying pixel ranges", (uint64_t)i + 1,
+        if (!observer_progress(job->env->watcher, "trying pixel ranges", (uint64_t)i + 1,
                                (uint64_t)count, "ranges", error))
             return false;
     }
@@ -187,17 +187,17 @@ bool classifier_match_classes(const classifier *subject, dataset *data, const ob
     return true;
 }
 
-bool classifier_score(const classifier *subject, const workplace *site, dataset_part part,
+bool classifier_score(const classifier *subject, const train_env *env, dataset_split part,
                       evaluation *result, pixel_advice *advice, cnn_error *error)
 {
     size_t batch = (size_t)subject->batch;
     region memory = {0};
     scoring job = {
         .subject = subject,
-        .site = site,
+        .env = env,
         .part = part,
         .result = result,
-        .state = context_new(subject->program, site->workers, error),
+        .state = context_new(subject->program, env->workers, error),
         .inputs = region_new(&memory, batch * prepared_size(&subject->model->preprocessing),
                              sizeof(float), error),
         .scores = region_new(&memory, batch * (size_t)subject->class_count, sizeof(float), error),
@@ -205,7 +205,7 @@ bool classifier_score(const classifier *subject, const workplace *site, dataset_
     *advice = (pixel_advice){0};
     bool ok =
         job.state && job.inputs && job.scores &&
-        evaluate(&(scorer){(uint32_t)batch, job.inputs, run_classifier, &job}, site, part, result,
+        evaluate(&(scorer){(uint32_t)batch, job.inputs, run_classifier, &job}, env, part, result,
                  error) &&
         (!isnan(result->total.loss) ||
          FAIL(error, CNN_ERROR_INVALID, "the model's scores are NaN, so it cannot be scored")) &&

@@ -1,7 +1,7 @@
 /* Fits arrays to a graph's inputs, and runs it. */
 #include "api/session.h"
 
-#include "formats/ends.h"
+#include "formats/model_io.h"
 #include "formats/tensorflow/tensorflow.h"
 #include "ops/operands.h"
 

@@ -162,12 +162,12 @@ static bool read_arrays(const cnn_train_options *given, dataset_arrays *arrays, 
 {
     *arrays = (dataset_arrays){given->height, given->width, given->channels, given->class_count,
                                given->class_names};
-    const cnn_samples *parts[] = {[PART_TRAIN] = &given->train, [PART_TEST] = &given->test};
+    const cnn_samples *parts[] = {[SPLIT_TRAIN] = &given->train, [SPLIT_TEST] = &given->test};
     if (!given->train.count)
         return FAIL(error, CNN_ERROR_ARGUMENT,
                     "say what to train on, as in --dataset mnist or --dataset ~/pets%s",
                     given->settings ? "" : ", or give training samples");
-    for (int i = PART_TRAIN; i <= PART_TEST; i++) {
+    for (int i = SPLIT_TRAIN; i <= SPLIT_TEST; i++) {
         if (parts[i]->count > INT32_MAX ||
             (parts[i]->count && (!parts[i]->pixels || !parts[i]->labels)))
             return FAIL(error, CNN_ERROR_ARGUMENT,

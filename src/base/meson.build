@@ -21,6 +21,9 @@ core_sources += files(
 )
 full_sources += files('accents.c')
 
+# It is a library of its own on macOS.
+core_dependencies += dependency('iconv')
+
 # What system.c may use.
 system_features = configuration_data()
 foreach name, header : {

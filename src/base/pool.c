@@ -193,10 +193,10 @@ void pool_run(pool *workers, pool_task *run, void *job, size_t count)
         workers->job = job;
         atomic_store(&workers->unfinished, count);
         for (int i = 0; i < workers->threads; i++) {
-            span share = span_share(count, 1, (size_t)i, (size_t)workers->threads);
+            span shard = span_shard(count, 1, (size_t)i, (size_t)workers->threads);
             /* A stronger order would wait for each thread's cache line in turn. */
             atomic_store_explicit(&workers->members[i].remaining,
-                                  (uint64_t)share.end << 32 | share.begin, memory_order_release);
+                                  (uint64_t)shard.end << 32 | shard.begin, memory_order_release);
         }
         atomic_fetch_add(&workers->generation, 1);
         wake(workers);

@@ -30,7 +30,7 @@ typedef struct span {
 } span;
 
 /* Share `part` of `count` items that are dealt out evenly, in whole units, to `parts` takers. */
-static inline span span_share(size_t count, size_t unit, size_t part, size_t parts)
+static inline span span_shard(size_t count, size_t unit, size_t part, size_t parts)
 {
     unsigned long long units = divide_up(count, unit);
     size_t begin = (size_t)(units * part / parts) * unit;

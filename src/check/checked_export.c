@@ -18,7 +18,7 @@ static const int *tensors_of(listing *list, const listing_end *ends, int count, 
 static bool apply_rules(listing *list, const target_profile *runtime, int release,
                         problem_list *found, cnn_error *error)
 {
-    if (!listing_infer(list, error) || !listing_find_ends(list, error))
+    if (!listing_infer(list, error) || !listing_find_io(list, error))
         return false;
     subject model = {.list = list,
                      .inputs = tensors_of(list, list->inputs, list->input_count, error),

@@ -86,7 +86,7 @@ static const listing_tensor *end_of(const listing *list, bool is_input, int posi
     return &list->tensors[(is_input ? list->inputs : list->outputs)[position].tensor];
 }
 
-static bool compare_ends(comparison *result, const side *sides, bool is_input, cnn_error *error)
+static bool compare_io(comparison *result, const side *sides, bool is_input, cnn_error *error)
 {
     for (int position = 0;; position++) {
         const listing_tensor *a = end_of(sides[0].file.list, is_input, position);
@@ -183,8 +183,8 @@ static bool compare_listings(comparison *result, const side *sides, cnn_error *e
         "size", "", {a->file_size ? sizes[0].text : "-", b->file_size ? sizes[1].text : "-"}};
     return add_texts(result, "format", "", model_format_name(sides[0].file.format),
                      model_format_name(sides[1].file.format), error) &&
-           comparison_add(result, size, error) && compare_ends(result, sides, true, error) &&
-           compare_ends(result, sides, false, error) &&
+           comparison_add(result, size, error) && compare_io(result, sides, true, error) &&
+           compare_io(result, sides, false, error) &&
            add_counts(result, "parameters", "", left->parameters, right->parameters, error) &&
            add_texts(result, "flops", "", format_flops(left->flops).text,
                      format_flops(right->flops).text, error) &&

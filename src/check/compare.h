@@ -17,7 +17,7 @@ typedef struct aspect {
 typedef struct compare_request {
     const char *paths[2];
     const shape *input_shape; /* for models that leave it open, or NULL */
-    double tolerance;         /* as a share of the largest result, or of 1 if that is more */
+    double tolerance;         /* as a fraction of the largest result, or of 1 if that is more */
     compute compute;
 } compare_request;
 

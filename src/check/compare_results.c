@@ -4,7 +4,7 @@
 #include "base/size.h"
 #include "base/units.h"
 #include "check/trial.h"
-#include "formats/ends.h"
+#include "formats/model_io.h"
 
 #include <math.h>
 

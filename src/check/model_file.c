@@ -49,7 +49,7 @@ bool model_file_open(model_file *file, const char *path, cnn_error *error)
     struct stat status;
     if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
         file->list->file_size = (uint64_t)status.st_size;
-    return (listing_infer(file->list, error) && listing_find_ends(file->list, error)) ||
+    return (listing_infer(file->list, error) && listing_find_io(file->list, error)) ||
            FAIL_IN(error, "%s", path);
 }
 

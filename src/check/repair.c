@@ -7,7 +7,7 @@
 
 static const char comparisons[] = "Less LessEqual Greater GreaterEqual Equal NotEqual";
 
-static bool can_spell_out(const listing_node *item)
+static bool can_decompose(const listing_node *item)
 {
     if (item->input_count == 1)
         return op_among(item->op, "Neg Abs Square");
@@ -18,7 +18,7 @@ static bool can_spell_out(const listing_node *item)
 bool repair_fixes_type(const listing_node *item, listing_type type)
 {
     return type == TYPE_UINT8 ? repair_carries_uint8(item->op)
-                              : type == TYPE_INT32 && can_spell_out(item);
+                              : type == TYPE_INT32 && can_decompose(item);
 }
 
 static const char *subtract(splice *work, const char *a, const char *b)
@@ -51,7 +51,7 @@ static void choose(splice *work, const char *comparison, const char *a, const ch
 
 /* Sub and Mul are all that the build has for int32. Comparisons are right as long as the
  * difference of their operands fits an int32. */
-static bool spell_out(listing *list, int index, cnn_error *error)
+static bool decompose(listing *list, int index, cnn_error *error)
 {
     listing_node item = list->nodes[index];
     splice work = {list, item.name, error};
@@ -74,8 +74,8 @@ static bool spell_out(listing *list, int index, cnn_error *error)
 bool repair_int32(listing *list, cnn_error *error)
 {
     for (int i = 0, count = list->node_count; i < count; i++)
-        if (mobile_missing_type(&list->nodes[i]) == TYPE_INT32 && can_spell_out(&list->nodes[i]) &&
-            !spell_out(list, i, error))
+        if (mobile_missing_type(&list->nodes[i]) == TYPE_INT32 && can_decompose(&list->nodes[i]) &&
+            !decompose(list, i, error))
             return false;
     return listing_relink(list, error);
 }

@@ -31,8 +31,8 @@ static bool ends_new(listing *list, ends *side, int count, cnn_error *error)
 }
 
 /* The tensors called `names`, or if there are none, `own`. */
-static bool find_ends(listing *list, ends *side, const char *const *names, int name_count,
-                      const listing_end *own, int own_count, cnn_error *error)
+static bool find_io(listing *list, ends *side, const char *const *names, int name_count,
+                    const listing_end *own, int own_count, cnn_error *error)
 {
     if (!ends_new(list, side, name_count ? name_count : own_count, error))
         return false;
@@ -50,9 +50,9 @@ static bool cut_listing(listing *list, const load_options *cut, ends *outputs, c
 {
     ends inputs;
     int reshaped = cut->input_shape && list->input_count > 0;
-    if (!find_ends(list, &inputs, cut->inputs, cut->input_count, list->inputs, reshaped, error) ||
-        !find_ends(list, outputs, cut->outputs, cut->output_count, list->outputs,
-                   list->output_count, error))
+    if (!find_io(list, &inputs, cut->inputs, cut->input_count, list->inputs, reshaped, error) ||
+        !find_io(list, outputs, cut->outputs, cut->output_count, list->outputs, list->output_count,
+                 error))
         return false;
     if (outputs->count == 0)
         return FAIL(error, CNN_ERROR_INVALID, "the graph has no output; name one with --output");
@@ -97,8 +97,8 @@ static bool check_finite(const listing *list, cnn_error *error)
 }
 
 /* Finds the tensors again by name, and tells of each whose type has changed. */
-static bool follow_ends(listing *list, ends *side, const char *role, const observer *watcher,
-                        cnn_error *error)
+static bool follow_io(listing *list, ends *side, const char *role, const observer *watcher,
+                      cnn_error *error)
 {
     for (int i = 0; i < side->count; i++) {
         side->tensors[i] = listing_require(list, side->names[i], error);
@@ -135,11 +135,11 @@ static bool warn_of_leftovers(listing *list, const ends *outputs, const observer
 static bool repair(listing *list, ends *outputs, const observer *watcher, cnn_error *error)
 {
     ends inputs;
-    return listing_find_ends(list, error) &&
-           find_ends(list, &inputs, NULL, 0, list->inputs, list->input_count, error) &&
+    return listing_find_io(list, error) &&
+           find_io(list, &inputs, NULL, 0, list->inputs, list->input_count, error) &&
            repair_uint8(list, error) && repair_int32(list, error) && repair_age(list, error) &&
-           follow_ends(list, &inputs, "input", watcher, error) &&
-           follow_ends(list, outputs, "output", watcher, error) &&
+           follow_io(list, &inputs, "input", watcher, error) &&
+           follow_io(list, outputs, "output", watcher, error) &&
            warn_of_leftovers(list, outputs, watcher, error);
 }
 

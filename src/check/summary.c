@@ -110,13 +110,13 @@ bool summarise(const listing *list, summary *totals, region *memory, cnn_error *
     return count_ops(list, totals, memory, error);
 }
 
-void describe_quantisation(buffer *out, const quantisation *steps)
+void describe_quantisation(buffer *out, const quantisation *mapping)
 {
-    if (steps->count == 1)
-        buffer_printf(out, "scale %.7g, zero point %d", (double)steps->scales[0],
-                      (int)steps->zero_points[0]);
-    else if (steps->count > 1)
-        buffer_printf(out, "%d scales along axis %d", steps->count, steps->axis);
+    if (mapping->count == 1)
+        buffer_printf(out, "scale %.7g, zero point %d", (double)mapping->scales[0],
+                      (int)mapping->zero_points[0]);
+    else if (mapping->count > 1)
+        buffer_printf(out, "%d scales along axis %d", mapping->count, mapping->axis);
 }
 
 void describe_tensor(buffer *out, const listing_tensor *item)

@@ -25,7 +25,7 @@ bool summarise(const listing *list, summary *totals, region *memory, cnn_error *
 /* Appends "int8 [1, 10] scale 0.0039, zero point -128". */
 void describe_tensor(buffer *out, const listing_tensor *item);
 /* Appends the last part of that, or nothing. */
-void describe_quantisation(buffer *out, const quantisation *steps);
+void describe_quantisation(buffer *out, const quantisation *mapping);
 
 /* Whether the op is one of `ops`, which are separated by spaces. */
 bool op_among(const char *name, const char *ops);

@@ -63,7 +63,7 @@ static const listing_tensor *input_of(const listing *list, const listing_node *i
 }
 
 /* What is wrong with the operator's weights, or NULL. */
-static const char *narrow_weights_fault(const listing *list, const listing_node *item)
+static const char *quantised_weights_fault(const listing *list, const listing_node *item)
 {
     const listing_tensor *x = input_of(list, item, 0), *weights = input_of(list, item, 1);
     if (strcmp(item->op, "DEQUANTIZE") == 0 && x->quantisation.count > 1)
@@ -122,7 +122,7 @@ static void check_operator(const subject *model, const listing_node *item, probl
     if (!input_of(model->list, item, 0))
         return;
     const char *fault =
-        runtime->demands & TARGET_FLOAT_WEIGHTS ? narrow_weights_fault(model->list, item) : NULL;
+        runtime->demands & TARGET_FLOAT_WEIGHTS ? quantised_weights_fault(model->list, item) : NULL;
     listing_type type = missing_type(model, item);
     if (fault) {
         problem_add(found, SEVERITY_ERROR, "narrow_weights", item->name, "%s %s", runtime->title,
@@ -161,7 +161,7 @@ static void check_picture_input(const subject *model, const tflite_metadata *sta
     const char *title = model->target->title;
     const listing_tensor *input = &model->list->tensors[model->inputs[0]];
     const shape *form = &input->shape;
-    const quantisation *steps = &input->quantisation;
+    const quantisation *mapping = &input->quantisation;
     if (model->input_count != 1)
         problem_add(found, SEVERITY_ERROR, "input_shape", "",
                     "%s feeds one input, and the model has %d", title, model->input_count);
@@ -177,10 +177,10 @@ static void check_picture_input(const subject *model, const tflite_metadata *sta
              !target_has_one_range(stated->mean, stated->deviation, 3))
         problem_add(found, SEVERITY_ERROR, "metadata", input->name,
                     "%s takes one mean and one deviation for all channels", title);
-    else if (input->type == TYPE_UINT8 && stated->has_range && steps->count == 1 &&
+    else if (input->type == TYPE_UINT8 && stated->has_range && mapping->count == 1 &&
              (!target_has_one_range(stated->mean, stated->deviation, 3) ||
-              !target_takes_plain_bytes(steps->scales[0], steps->zero_points[0], stated->mean[0],
-                                        stated->deviation[0])))
+              !target_takes_plain_bytes(mapping->scales[0], mapping->zero_points[0],
+                                        stated->mean[0], stated->deviation[0])))
         problem_add(found, SEVERITY_ERROR, "wrong_answers", input->name,
                     "%s feeds a uint8 input the picture's bytes as they are, but this one's scale "
                     "and zero point stand for another range",

@@ -108,7 +108,7 @@ static void check_open_dimensions(const subject *model, const tflite_tensor *inp
 
 static void check_input_type(const tflite_tensor *input, problem_list *found)
 {
-    const quantisation *steps = &input->quantisation;
+    const quantisation *mapping = &input->quantisation;
     if (input->type == TFLITE_INT64) {
         problem_add(found, SEVERITY_WARNING, "input_type", input->name,
                     "the input is int64, and apps tend to pass 32-bit integers or floats");
@@ -118,9 +118,9 @@ static void check_input_type(const tflite_tensor *input, problem_list *found)
         problem_add(found, SEVERITY_WARNING, "input_type", input->name,
                     "the input is %s, and an app that passes float32 sends 4 times too many bytes",
                     type);
-        if (steps->count > 0)
+        if (mapping->count > 0)
             problem_fix(found, "pass one %s a value: round(value / %g) + %d", type,
-                        steps->scales[0], (int)steps->zero_points[0]);
+                        mapping->scales[0], (int)mapping->zero_points[0]);
         else
             problem_fix(found, "pass one %s a value", type);
     }

@@ -13,25 +13,25 @@
 enum {
     SAME_TYPE = 1 << 0,    /* the output has the type of the first input */
     UNIFORM = 1 << 1,      /* and so have all inputs */
-    SAME_STEPS = 1 << 2,   /* an int8 output has their quantisation too */
-    NEEDS_STEPS = 1 << 3,  /* 8-bit tensors have to be quantised */
+    SAME_SCALES = 1 << 2,  /* an int8 output has their quantisation too */
+    NEEDS_SCALES = 1 << 3, /* 8-bit tensors have to be quantised */
     UNIT_OUTPUT = 1 << 4,  /* an 8-bit output spans 0 to 1 */
     IS_LAYER = 1 << 5,     /* the inputs are values, weights and a bias */
     INT32_SECOND = 1 << 6, /* input 1 is int32 */
     FLOAT_ONLY = 1 << 7,
-    ARITHMETIC = SAME_TYPE | UNIFORM | NEEDS_STEPS
+    ARITHMETIC = SAME_TYPE | UNIFORM | NEEDS_SCALES
 };
 
 static const struct kernel_rule {
     int32_t builtin;
     unsigned demands;
 } kernel_rules[] = {
-    {BUILTIN_CONV_2D, SAME_TYPE | NEEDS_STEPS | IS_LAYER},
-    {BUILTIN_DEPTHWISE_CONV_2D, SAME_TYPE | NEEDS_STEPS | IS_LAYER},
-    {BUILTIN_FULLY_CONNECTED, NEEDS_STEPS | IS_LAYER},
+    {BUILTIN_CONV_2D, SAME_TYPE | NEEDS_SCALES | IS_LAYER},
+    {BUILTIN_DEPTHWISE_CONV_2D, SAME_TYPE | NEEDS_SCALES | IS_LAYER},
+    {BUILTIN_FULLY_CONNECTED, NEEDS_SCALES | IS_LAYER},
     {BUILTIN_MAX_POOL_2D, SAME_TYPE},
     {BUILTIN_AVERAGE_POOL_2D, SAME_TYPE},
-    {BUILTIN_SOFTMAX, NEEDS_STEPS | UNIT_OUTPUT},
+    {BUILTIN_SOFTMAX, NEEDS_SCALES | UNIT_OUTPUT},
     {BUILTIN_LOGISTIC, ARITHMETIC | UNIT_OUTPUT},
     {BUILTIN_LOCAL_RESPONSE_NORMALIZATION, SAME_TYPE | FLOAT_ONLY},
     {BUILTIN_FLOOR, SAME_TYPE},
@@ -48,8 +48,8 @@ static const struct kernel_rule {
     {BUILTIN_SQUARED_DIFFERENCE, ARITHMETIC},
     {BUILTIN_MAXIMUM, SAME_TYPE | UNIFORM},
     {BUILTIN_MINIMUM, SAME_TYPE | UNIFORM},
-    {BUILTIN_CONCATENATION, SAME_TYPE | UNIFORM | SAME_STEPS},
-    {BUILTIN_PACK, SAME_TYPE | UNIFORM | SAME_STEPS},
+    {BUILTIN_CONCATENATION, SAME_TYPE | UNIFORM | SAME_SCALES},
+    {BUILTIN_PACK, SAME_TYPE | UNIFORM | SAME_SCALES},
     {BUILTIN_MEAN, SAME_TYPE | INT32_SECOND},
     {BUILTIN_SUM, SAME_TYPE | INT32_SECOND},
     {BUILTIN_REDUCE_MAX, SAME_TYPE | INT32_SECOND},
@@ -59,8 +59,8 @@ static const struct kernel_rule {
     {BUILTIN_SQUEEZE, SAME_TYPE},
     {BUILTIN_PAD, SAME_TYPE},
     {BUILTIN_PADV2, SAME_TYPE},
-    {BUILTIN_QUANTIZE, NEEDS_STEPS},
-    {BUILTIN_DEQUANTIZE, NEEDS_STEPS},
+    {BUILTIN_QUANTIZE, NEEDS_SCALES},
+    {BUILTIN_DEQUANTIZE, NEEDS_SCALES},
 };
 
 /* An operator with its first input and its output. */
@@ -80,12 +80,12 @@ static bool is_8_bit(const tflite_tensor *item)
     return item->type == TFLITE_INT8 || item->type == TFLITE_UINT8;
 }
 
-static bool lacks_steps(const tflite_tensor *item)
+static bool lacks_scales(const tflite_tensor *item)
 {
     return item && is_8_bit(item) && item->quantisation.count == 0;
 }
 
-static bool same_steps(const quantisation *a, const quantisation *b)
+static bool same_scales(const quantisation *a, const quantisation *b)
 {
     if (a->count == 0 || b->count == 0)
         return a->count == b->count;
@@ -139,7 +139,7 @@ static const char *type_fault(const site *at, unsigned demands)
     return demands & IS_LAYER ? layer_type_fault(at) : NULL;
 }
 
-static const char *layer_steps_fault(const site *at)
+static const char *layer_scales_fault(const site *at)
 {
     const double bias_tolerance = 0.02; /* of the output's scale */
     const quantisation *weights = &input_of(at, 1)->quantisation;
@@ -164,22 +164,22 @@ static const char *layer_steps_fault(const site *at)
     return NULL;
 }
 
-static const char *steps_fault(const site *at, unsigned demands)
+static const char *scales_fault(const site *at, unsigned demands)
 {
     const double unit_tolerance = 0.001;
     const quantisation *result = &at->y->quantisation;
-    if ((demands & NEEDS_STEPS) &&
-        (lacks_steps(at->x) || lacks_steps(at->y) || lacks_steps(input_of(at, 1))))
+    if ((demands & NEEDS_SCALES) &&
+        (lacks_scales(at->x) || lacks_scales(at->y) || lacks_scales(input_of(at, 1))))
         return "needs a scale and a zero point for its 8-bit tensors";
-    if ((demands & SAME_STEPS) && at->y->type == TFLITE_INT8)
+    if ((demands & SAME_SCALES) && at->y->type == TFLITE_INT8)
         for (int i = 0; i < at->item->inputs.count; i++)
-            if (!same_steps(&input_of(at, i)->quantisation, result))
+            if (!same_scales(&input_of(at, i)->quantisation, result))
                 return "needs the same scale and zero point for its inputs and its output";
     if ((demands & UNIT_OUTPUT) && at->y->type == TFLITE_INT8 &&
         (result->zero_points[0] != INT8_MIN ||
          fabs(result->scales[0] * 0x1p8 - 1) > unit_tolerance))
         return "needs an output with a scale of 1/256 and a zero point of -128";
-    return demands & IS_LAYER ? layer_steps_fault(at) : NULL;
+    return demands & IS_LAYER ? layer_scales_fault(at) : NULL;
 }
 
 static const char *options_fault(const site *at)
@@ -208,7 +208,7 @@ static void check_kernel(const site *at, unsigned demands, problem_list *found)
     const char *fault = at->x && at->y ? type_fault(at, demands) : "lacks an input or an output";
     if (!fault) {
         kind = "bad_quantisation";
-        fault = steps_fault(at, demands);
+        fault = scales_fault(at, demands);
     }
     if (!fault) {
         kind = "allocation";

@@ -2,7 +2,7 @@
 #include "check/trial.h"
 
 #include "base/random.h"
-#include "formats/ends.h"
+#include "formats/model_io.h"
 #include "passes/passes.h"
 
 enum {

@@ -85,7 +85,7 @@ static exit_status run(invocation *call, cnn_error *error)
         print_json(&report->findings[i]);
     if (!call->json) {
         print_kind(report, "conflict", "pictures under several labels");
-        print_kind(report, "leak", "pictures in both the training and the test part");
+        print_kind(report, "leak", "pictures in both the training and the test split");
         print_kind(report, "duplicate", "other pictures with copies");
         if (report->checked_labels)
             print_kind(report, "label", "doubtful labels");
@@ -101,7 +101,7 @@ const command audit_command = {
     .synopsis = "--dataset NAME|PATH [--from MODEL] [--out audit.html]",
     .description =
         "Finds pictures that are there twice, even at another size or quality: under two labels, "
-        "in both the training and the test part, or anywhere else. It also finds labels that are "
+        "in both the training and the test split, or anywhere else. It also finds labels that are "
         "likely wrong, with a model that is fitted to the other pictures.\n"
         "The page shows the pictures side by side. No file of the data set is changed, and the "
         "exit status is 0 whatever is found.",

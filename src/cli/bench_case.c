@@ -3,8 +3,8 @@
 #include "base/random.h"
 #include "base/size.h"
 #include "cli/bench.h"
-#include "formats/ends.h"
 #include "formats/load.h"
+#include "formats/model_io.h"
 #include "graph/net.h"
 #include "passes/passes.h"
 #include "passes/quantise.h"
@@ -17,7 +17,7 @@ enum {
     MAX_SAMPLES = 1 << 16, /* the percentiles are those of the last so many runs */
 };
 
-#define WARM_UP_SHARE 0.1
+#define WARM_UP_FRACTION 0.1
 
 /* Either a training step, or the other three. */
 typedef struct workload {
@@ -212,7 +212,7 @@ bool bench_measure(invocation *call, pool *workers, const bench_case *wanted, be
     bool ok = wanted->job == JOB_TRAIN
                   ? work.training != NULL
                   : start_inference(&work, call, workers, wanted, result, error);
-    ok = ok && warm_up(&work, WARM_UP_SHARE * wanted->seconds, error) &&
+    ok = ok && warm_up(&work, WARM_UP_FRACTION * wanted->seconds, error) &&
          start_layers(&work, &call->memory, result, error) &&
          time_runs(&work, wanted->seconds, result, error);
     for (int i = 0; ok && i < result->layer_count; i++)

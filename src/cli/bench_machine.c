@@ -21,7 +21,7 @@ enum {
 };
 
 #define TRIAL_SECONDS 0.15
-#define THROTTLED_SHARE 0.85
+#define THROTTLED_FRACTION 0.85
 
 /* Copies the rest of the first line that starts with `key`, without the colon between them. */
 static bool read_field(const char *path, const char *key, char *value, size_t room)
@@ -149,11 +149,11 @@ unsigned long bench_firmware_flags(void)
 
 void bench_check_throttling(const machine_report *before, const compute *machine, pool *workers)
 {
-    double share = bench_peak_flops(machine, workers) / before->peak_flops;
-    if (share < THROTTLED_SHARE)
+    double fraction = bench_peak_flops(machine, workers) / before->peak_flops;
+    if (fraction < THROTTLED_FRACTION)
         print_warning("the FMA peak fell by %.0f%% during the run: the CPU throttled, or other "
                       "programs were busy",
-                      100 * (1 - share));
+                      100 * (1 - fraction));
     unsigned long flags = bench_firmware_flags(), earlier = before->firmware_flags;
     if (((flags | earlier) & FIRMWARE_THROTTLING_NOW) ||
         (flags & ~earlier & FIRMWARE_THROTTLED_SINCE_BOOT))

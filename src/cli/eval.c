@@ -236,10 +236,10 @@ const command eval_command = {
     .summary = "measure a model's accuracy on a data set",
     .synopsis = "--dataset NAME|PATH [--model model.cnn]",
     .description =
-        "Prints the accuracy on the data set's test part, each class's precision, recall and F1, "
+        "Prints the accuracy on the data set's test split, each class's precision, recall and F1, "
         "the calibration error and the confusion matrix. "
         "Classes are matched by name.\n"
-        "A set without a test part is split as it was in training, if it is the one "
+        "A set without a test split is split as it was in training, if it is the one "
         "that the model was trained on. Otherwise all its images are scored.\n"
         "Where the model does not state its pixels, the usual ranges and both orders of the "
         "channels are tried on a sample, and a warning names the flags that score clearly better.",

@@ -5,6 +5,11 @@
 #include "base/buffer.h"
 #include "cli/command.h"
 
+#define PROGRAM_SUMMARY "train image classifiers on a CPU, and get them onto phones"
+
+/* In the order of the help; NULL ends it. */
+extern const command *const commands[];
+
 void help_overview(buffer *out);
 void help_command(buffer *out, const command *subject);
 

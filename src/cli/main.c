@@ -1,6 +1,5 @@
 /* Picks the command, runs it and turns its outcome into an exit status. */
 #include "base/suggest.h"
-#include "cli/commands.h"
 #include "cli/flags.h"
 #include "cli/help.h"
 #include "cli/interrupt.h"

@@ -58,7 +58,7 @@ static float probability_at(const cnn_file_result *result, int rank)
 
 static bool has_tag(const cnn_file_result *result, int index)
 {
-    return result->prediction->probabilities[index] >= 0.5F;
+    return result->prediction->probabilities[index] >= CNN_TAG_THRESHOLD;
 }
 
 /* In one field, with semicolons between. */

@@ -49,8 +49,8 @@ static void sum_round_ring(const cnn_cluster *ranks, float *values, size_t count
     static float incoming[LARGEST_PIECE];
     size_t size = (size_t)ranks->size, first = (size_t)ranks->rank + 2 * size;
     for (size_t round = 0; round < 2 * (size - 1); round++) {
-        span sent = span_share(count, 1, (first - round) % size, size);
-        span received = span_share(count, 1, (first - round - 1) % size, size);
+        span sent = span_shard(count, 1, (first - round) % size, size);
+        span received = span_shard(count, 1, (first - round - 1) % size, size);
         bool summing = round < size - 1;
         pass_on(ranks, values, sent, summing ? incoming : values + received.begin, received);
         if (summing)

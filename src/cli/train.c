@@ -228,7 +228,7 @@ const command train_command = {
         "number of epochs and the augmentation "
         "are chosen to suit the data unless you give them.\n"
         "A folder may hold a folder for each class, with or without train/ and test/ above them, "
-        "or files named like cat.0.jpg. Without a test part, a fifth of the images become one. "
+        "or files named like cat.0.jpg. Without a test split, a fifth of the images become one. "
         "The same seed, threads and back end give the same model, bit for bit.\n"
         "With --from, the first epoch fits a new last layer to the model's features. A build with "
         "MPI trains on several machines when mpirun starts it.",

@@ -3,7 +3,7 @@
 
 #include "base/path.h"
 #include "formats/cnn/cnn_file.h"
-#include "formats/ends.h"
+#include "formats/model_io.h"
 #include "formats/onnx/onnx.h"
 #include "formats/sidecar.h"
 #include "formats/targets/lower.h"
@@ -18,8 +18,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static bool rename_ends(graph *model, const int *ends, int end_count, const char *const *names,
-                        int name_count, const char *what, cnn_error *error)
+static bool rename_io(graph *model, const int *ends, int end_count, const char *const *names,
+                      int name_count, const char *what, cnn_error *error)
 {
     if (name_count > end_count)
         return FAIL(error, CNN_ERROR_ARGUMENT, "there are %d names for the model's %d %s%s",
@@ -41,10 +41,10 @@ static bool kept_names(const graph *model, const int *ends, const char *const *n
 
 static bool apply_names(graph *model, const export_options *options, cnn_error *error)
 {
-    return rename_ends(model, model->inputs, model->input_count, options->input_names,
-                       options->input_name_count, "input", error) &&
-           rename_ends(model, model->outputs, model->output_count, options->output_names,
-                       options->output_name_count, "output", error) &&
+    return rename_io(model, model->inputs, model->input_count, options->input_names,
+                     options->input_name_count, "input", error) &&
+           rename_io(model, model->outputs, model->output_count, options->output_names,
+                     options->output_name_count, "output", error) &&
            kept_names(model, model->inputs, options->input_names, options->input_name_count,
                       error) &&
            kept_names(model, model->outputs, options->output_names, options->output_name_count,

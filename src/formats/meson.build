@@ -1,9 +1,8 @@
 core_sources += files(
-  'ends.c',
+  'model_io.c',
   'label_table.c',
   'labels.c',
   'load.c',
-  'record.c',
   'sidecar.c',
   'sniff.c',
   'zip.c',

@@ -4,7 +4,7 @@
 
 #include "base/path.h"
 #include "base/size.h"
-#include "formats/ends.h"
+#include "formats/model_io.h"
 #include "ops/operands.h"
 
 enum {

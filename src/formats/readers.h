@@ -4,7 +4,8 @@
 #define FORMATS_READERS_H
 
 #include "formats/listing/listing.h"
-#include "formats/load.h"
+#include "formats/load_options.h"
+#include "formats/sniff.h"
 
 typedef struct format_reader {
     model_format format;

@@ -26,7 +26,7 @@ typedef struct conversion {
 } conversion;
 
 /* Operand 0 of the walk is the list of scales. */
-static void widen_run(const void *data, const walk_run *run)
+static void dequantise_run(const void *data, const walk_run *run)
 {
     const conversion *job = data;
     const tensor *item = job->item;
@@ -53,10 +53,10 @@ void tensor_to_floats(const tensor *item, const void *data, float *values, pool 
         size_t rows = shape_elements(&item->shape) / (size_t)count;
         path = (walk){.rank = 2, .dims = {rows, (size_t)count}, .strides = {{0, 1}}};
     }
-    walk_visit(&path, workers, widen_run, &(conversion){item, data, values});
+    walk_visit(&path, workers, dequantise_run, &(conversion){item, data, values});
 }
 
-static void narrow_run(const void *data, const walk_run *run)
+static void quantise_run(const void *data, const walk_run *run)
 {
     const conversion *job = data;
     const float *values = job->from;
@@ -66,7 +66,8 @@ static void narrow_run(const void *data, const walk_run *run)
 
 void tensor_from_floats(const tensor *item, const float *values, void *data, pool *workers)
 {
-    walk_flat(shape_elements(&item->shape), workers, narrow_run, &(conversion){item, values, data});
+    walk_flat(shape_elements(&item->shape), workers, quantise_run,
+              &(conversion){item, values, data});
 }
 
 bool output_is_quantised(const tensor *output, cnn_error *error)

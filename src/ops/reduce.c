@@ -98,9 +98,9 @@ static void column_task(void *job, size_t task, int thread)
                              MIN(layout->terms - row, (size_t)ROW_BLOCK), columns, part);
         kernels->add(sums, part, sums, columns, NO_LIMITS);
     }
-    float *y = (float *)call->output + outer * layout->inner + first, share = 1 / divisor(call);
+    float *y = (float *)call->output + outer * layout->inner + first, fraction = 1 / divisor(call);
     for (size_t i = 0; i < columns; i++)
-        y[i] = sums[i] * share;
+        y[i] = sums[i] * fraction;
 }
 
 static op_kind combining_op(op_kind kind)
@@ -183,9 +183,9 @@ static void backward(const op_call *call)
         return;
     }
     size_t count = shape_elements(&call->site->output->shape);
-    float share = 1 / divisor(call);
+    float fraction = 1 / divisor(call);
     for (size_t i = 0; i < count; i++)
-        call->output_gradient[i] *= share;
+        call->output_gradient[i] *= fraction;
     walk_gather(&layout->path, call->workers, call->output_gradient, call->input_gradients[0],
                 sizeof(float));
 }

@@ -56,8 +56,8 @@ static bool infer(const op_site *site, tensor *output, cnn_error *error)
 }
 
 /* Constants are converted once, here. */
-static bool widen_constants(const op_site *site, float_site *inner, region *memory,
-                            cnn_error *error)
+static bool dequantise_constants(const op_site *site, float_site *inner, region *memory,
+                                 cnn_error *error)
 {
     for (int i = 0; i < site->input_count; i++) {
         const tensor *input = site->inputs[i];
@@ -86,7 +86,7 @@ static bool prepare(const op_site *site, op_plan *result, region *memory, cnn_er
         return false;
     make_float_site(site, site->output, &state->inner);
     state->inner.output.data = NULL;
-    if (!widen_constants(site, &state->inner, memory, error) ||
+    if (!dequantise_constants(site, &state->inner, memory, error) ||
         (real->prepare && !real->prepare(&state->inner.site, &state->plan, memory, error)))
         return false;
     result->algorithm = "through float";

@@ -218,7 +218,7 @@ static bool fold_into_layers(graph *model, cnn_error *error)
     return ok && pass_prune(model, error);
 }
 
-static bool append_spelled_out(graph *model, const node *norm, cnn_error *error)
+static bool append_decomposed(graph *model, const node *norm, cnn_error *error)
 {
     size_t channels = norm_channels(model, norm);
     shape form = SHAPE((int64_t)channels);
@@ -239,13 +239,13 @@ static bool append_spelled_out(graph *model, const node *norm, cnn_error *error)
                              error);
 }
 
-static bool spell_out_norms(graph *model, cnn_error *error)
+static bool decompose_norms(graph *model, cnn_error *error)
 {
     int count;
     node *nodes = take_nodes(model, &count);
     bool ok = true;
     for (int i = 0; ok && i < count; i++)
-        ok = norm_channels(model, &nodes[i]) ? append_spelled_out(model, &nodes[i], error)
+        ok = norm_channels(model, &nodes[i]) ? append_decomposed(model, &nodes[i], error)
                                              : graph_append_node(model, &nodes[i], error);
     free(nodes);
     return ok && pass_prune(model, error);
@@ -253,5 +253,5 @@ static bool spell_out_norms(graph *model, cnn_error *error)
 
 bool pass_fold_layers(graph *model, cnn_error *error)
 {
-    return fold_into_layers(model, error) && spell_out_norms(model, error);
+    return fold_into_layers(model, error) && decompose_norms(model, error);
 }

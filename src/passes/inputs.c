@@ -17,7 +17,7 @@ static int64_t stated_batch(const graph *model)
 }
 
 /* Whether the node reshapes a computed tensor to a constant shape that starts with `batch`. */
-static bool spells_out_batch(const graph *model, const node *item, int64_t batch, shape *form)
+static bool states_batch(const graph *model, const node *item, int64_t batch, shape *form)
 {
     if (item->op != OP_RESHAPE || !node_is_complete(item) || model->tensors[item->inputs[0]].data)
         return false;
@@ -40,7 +40,7 @@ static bool follow_batch(graph *model, node *item, int64_t old, int64_t batch, c
                          cnn_error *error)
 {
     shape form;
-    if (!spells_out_batch(model, item, old, &form))
+    if (!states_batch(model, item, old, &form))
         return true;
     if (tried->small) {
         if (tried->small[item->output].data)

@@ -9,6 +9,6 @@ core_sources += files(
   'prune.c',
   'transposes.c',
   'trials.c',
-  'widen.c',
+  'dequantise.c',
 )
-full_sources += files('calibrate.c', 'narrow.c', 'quantise.c')
+full_sources += files('quantise_constants.c', 'quantise.c')

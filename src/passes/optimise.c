@@ -4,7 +4,7 @@
 static bool run_passes(graph *model, bool recognises, cnn_error *error)
 {
     return graph_validate(model, error) && pass_prune(model, error) &&
-           pass_drop_identities(model, error) && pass_widen(model, error) &&
+           pass_drop_identities(model, error) && pass_dequantise(model, error) &&
            pass_fold_constants(model, error) && pass_cancel_transposes(model, error) &&
            (!recognises || pass_recognise_activations(model, error)) &&
            pass_fold_layers(model, error);

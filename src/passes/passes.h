@@ -39,7 +39,7 @@ bool pass_cut(graph *model, const int *inputs, int input_count, const int *outpu
               int output_count, cnn_error *error);
 
 /* Turns float16 constants, and quantised ones that float nodes read, into float32. */
-bool pass_widen(graph *model, cnn_error *error);
+bool pass_dequantise(graph *model, cnn_error *error);
 
 /* Computes the nodes that depend only on constants and known dimensions. A reshape to a computed
  * shape gets a constant one if at most one entry, which becomes -1, is open. */

@@ -2,11 +2,85 @@
 #include "passes/quantise.h"
 
 #include "ops/operands.h"
-#include "passes/calibrate.h"
 #include "passes/edit.h"
 #include "passes/passes.h"
+#include "passes/quantise_constants.h"
+#include "runtime/infer.h"
+#include "runtime/plan.h"
 
 #include <stdlib.h>
+
+/* Finds the tensor whose range each one takes. What only a ReLU or a concat reads takes the range
+ * of the result: it then needs no rescaling, and spends no levels on what the ReLU cuts off. */
+static int *find_range_owners(const graph *model, region *memory, cnn_error *error)
+{
+    int *owners = region_new(memory, (size_t)model->tensor_count, sizeof *owners, error);
+    usage *uses = owners ? usage_of(model, error) : NULL;
+    if (!uses)
+        return NULL;
+    for (int i = 0; i < model->tensor_count; i++)
+        owners[i] = i;
+    for (int i = model->node_count; i-- > 0;) {
+        const node *item = &model->nodes[i];
+        if (item->op != OP_RELU && item->op != OP_RELU6 && item->op != OP_CONCAT)
+            continue;
+        for (int k = 0; k < item->input_count; k++)
+            if (uses[item->inputs[k]].readers == 1)
+                owners[item->inputs[k]] = owners[item->output];
+    }
+    free(uses);
+    return owners;
+}
+
+static bool observe(const plan *program, const plan_request *request, const calibration *samples,
+                    range *ranges, cnn_error *error)
+{
+    context *state = context_new(program, samples->workers, error);
+    bool ok = state != NULL;
+    for (size_t batch = 0; ok && batch < samples->batch_count; batch++) {
+        ok = samples->fill(samples->user, batch, context_feed(state, 0), error);
+        if (ok)
+            context_run(state);
+        for (int i = 0; ok && i < request->fetch_count; i++) {
+            const tensor *item = plan_tensor(program, request->fetches[i]);
+            ok = range_include(&ranges[request->fetches[i]], context_fetch(state, i),
+                               shape_elements(&item->shape)) ||
+                 FAIL(error, CNN_ERROR_INVALID,
+                      "'%s' became NaN or infinite on the calibration data", item->name);
+        }
+        ok = ok && observer_progress(samples->watcher, "calibrating", batch + 1,
+                                     samples->batch_count, "batches", error);
+    }
+    context_free(state);
+    return ok;
+}
+
+/* For a graph with one float input: the range that each float tensor should be quantised over, in
+ * `memory`. Also stores the type of every computed tensor in the graph. */
+static range *calibrate(graph *model, const calibration *samples, region *memory, cnn_error *error)
+{
+    size_t count = (size_t)model->tensor_count;
+    const feed input = {model->inputs[0], samples->shape};
+    plan_request request = {.feeds = &input, .feed_count = 1, .compute = samples->compute};
+    const tensor *inferred = infer_tensors(model, &request, memory, error);
+    const int *owners = inferred ? find_range_owners(model, memory, error) : NULL;
+    int *fetches = owners ? region_new(memory, count, sizeof *fetches, error) : NULL;
+    range *ranges = fetches ? region_new(memory, count, sizeof *ranges, error) : NULL;
+    if (!ranges)
+        return NULL;
+    request.fetches = fetches;
+    for (int i = 0; i < model->tensor_count; i++) {
+        model->tensors[i].type = inferred[i].type;
+        if (inferred[i].type == DTYPE_F32 && !model->tensors[i].data && owners[i] == i)
+            fetches[request.fetch_count++] = i;
+    }
+    plan *program = plan_new(model, &request, error);
+    bool ok = program && observe(program, &request, samples, ranges, error);
+    plan_free(program);
+    for (size_t i = 0; i < count; i++)
+        ranges[i] = ranges[owners[i]];
+    return ok ? ranges : NULL;
+}
 
 /* The TFLite specification fixes the quantisation of probabilities and of tanh. */
 #define UNIT_SCALE (1.0F / 256)
@@ -57,7 +131,7 @@ static int integer_version(rewriter *work, int index, cnn_error *error)
     if (form->integer != NO_TENSOR)
         return form->integer;
     if (work->model->tensors[index].data)
-        form->integer = narrow_constant(work->model, index, NULL, error);
+        form->integer = quantise_constant(work->model, index, NULL, error);
     else if (quantisation_for(work->model, work->ranges[index], &mapping, error))
         form->integer = convert(work->model, form->real, DTYPE_I8, mapping, error);
     return form->integer;
@@ -67,7 +141,7 @@ static int integer_version(rewriter *work, int index, cnn_error *error)
 static int matching_version(rewriter *work, int index, quantisation mapping, cnn_error *error)
 {
     if (work->model->tensors[index].data)
-        return narrow_constant(work->model, index, &mapping, error);
+        return quantise_constant(work->model, index, &mapping, error);
     int found = integer_version(work, index, error);
     if (found == NO_TENSOR)
         return NO_TENSOR;
@@ -165,7 +239,7 @@ static bool rewrite_integer_node(rewriter *work, node *item, treatment kind, cnn
     quantisation input = model->tensors[item->inputs[0]].quantisation;
     if (kind == KEEPS_SCALE)
         mapping = input;
-    if (layer && !narrow_layer(model, item, *input.scales, *mapping.scales, error))
+    if (layer && !quantise_layer_weights(model, item, *input.scales, *mapping.scales, error))
         return false;
     model->tensors[item->output].type = DTYPE_I8;
     model->tensors[item->output].quantisation = mapping;

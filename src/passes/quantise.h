@@ -1,5 +1,5 @@
-/* Quantisation to int8 by the TensorFlow Lite specification. Both passes optimise the graph first,
- * and follow the rules of passes.h. */
+/* Quantisation to int8 by the TensorFlow Lite specification. This pass and quantise_weights
+ * optimise the graph first, and follow the rules of passes.h. */
 #ifndef PASSES_QUANTISE_H
 #define PASSES_QUANTISE_H
 
@@ -7,11 +7,7 @@
 #include "base/progress.h"
 #include "graph/graph.h"
 #include "ops/compute.h"
-
-/* Stores the filters and dense weights as `type`, behind an OP_DEQUANTISE. Biases and activations
- * stay float. DTYPE_F16 refuses a weight beyond its range. DTYPE_I8 is symmetric, within 127 of
- * zero, with a scale for each output channel, and leaves out tensors too small to be worth it. */
-bool quantise_weights(graph *model, dtype type, cnn_error *error);
+#include "passes/quantise_constants.h"
 
 /* Typical inputs, from which the range of every activation is measured. */
 typedef struct calibration {

@@ -3,14 +3,14 @@
 #define RUNTIME_ANALYSIS_H
 
 #include "ops/op.h"
-#include "runtime/plan.h"
+#include "runtime/request.h"
 
 typedef struct analysis {
     const graph *model;
     region *memory;
     /* The arrays are indexed as the graph's tensors are. */
     tensor *tensors;
-    tensor **widened; /* the float32 form of a constant, once a float node has read it */
+    tensor **dequantised; /* the float32 form of a constant, once a float node has read it */
     bool *fed;
 } analysis;
 

@@ -2,7 +2,7 @@
 #ifndef RUNTIME_INFER_H
 #define RUNTIME_INFER_H
 
-#include "runtime/plan.h"
+#include "runtime/request.h"
 
 enum {
     SMALL_TENSOR = 1024, /* elements: enough for any shape, padding or permutation */

@@ -4,24 +4,10 @@
 #define RUNTIME_PLAN_H
 
 #include "base/pool.h"
-#include "graph/graph.h"
-#include "ops/compute.h"
+#include "runtime/request.h"
 
 typedef struct plan plan;
 typedef struct context context;
-
-/* A tensor that the caller supplies: an input, or any other, whose ancestors then do not run. */
-typedef struct feed {
-    int tensor;
-    shape shape;
-} feed;
-
-typedef struct plan_request {
-    const feed *feeds;
-    const int *fetches; /* any tensors; none of them is fused away */
-    int feed_count, fetch_count;
-    compute compute;
-} plan_request;
 
 /* Only the nodes that the fetches need are planned. The graph must outlive the plan. */
 plan *plan_new(const graph *model, const plan_request *request, cnn_error *error);
@@ -43,13 +29,6 @@ void *context_feed(context *state, int which);
 void context_run(context *state);
 /* Fetch `which` of the request, valid until the next run. */
 const void *context_fetch(const context *state, int which);
-
-/* A step is a node with those that were fused into it. */
-typedef struct step_report {
-    const char *name, *op, *algorithm;
-    double flops;   /* of one run, counted as for direct convolution */
-    double seconds; /* summed over all runs */
-} step_report;
 
 int plan_step_count(const plan *program);
 step_report context_step_report(const context *state, int index);

@@ -4,8 +4,8 @@
 #include "base/size.h"
 #include "base/units.h"
 #include "train/evaluate.h"
+#include "train/job.h"
 #include "train/recipe.h"
-#include "train/train.h"
 #include "train/trainer.h"
 
 enum {
@@ -45,35 +45,35 @@ uint64_t budget_inference_bytes(const graph *model, uint32_t batch)
 
 /* What the run holds besides the learner: other copies of the weights, and evaluation's plan. */
 static uint64_t bytes_beside_learner(const graph *model, const train_settings *settings,
-                                     const workplace *site)
+                                     const train_env *env)
 {
-    const dataset *data = site->data;
+    const dataset *data = env->data;
     uint32_t batch = evaluation_batch(model->preprocessing.height, model->preprocessing.width,
-                                      site->machine->threads);
+                                      env->machine->threads);
     if (data)
-        batch = MIN(batch, MAX(data->counts[PART_TEST], data->counts[PART_VALIDATION]));
+        batch = MIN(batch, MAX(data->counts[SPLIT_TEST], data->counts[SPLIT_VALIDATION]));
     unsigned copies =
         (settings->average > 0) + (settings->patience > 0 || settings->freeze == FREEZE_AUTO);
     return copies * budget_weight_bytes(model) + budget_inference_bytes(model, batch);
 }
 
 /* Fine-tuning keeps the statistics that its model came with, so any batch will do for it. */
-static uint32_t least_batch(const graph *model, const workplace *site)
+static uint32_t least_batch(const graph *model, const train_env *env)
 {
     int each = graph_property(model, PROPERTY_FROM) ? 1 : recipe_least_batch(model);
-    return (uint32_t)(each * cluster_size(site->peers));
+    return (uint32_t)(each * cluster_size(env->peers));
 }
 
 /* The largest power of two times the least batch that is below `batch` and needs no more than
  * `room`, or 0. */
 static uint32_t batch_that_fits(const graph *model, const train_settings *settings, uint32_t batch,
-                                const workplace *site, uint64_t room)
+                                const train_env *env, uint64_t room)
 {
     uint32_t best = 0;
     uint64_t size = 0;
     cnn_error ignored;
-    for (uint32_t trial = least_batch(model, site); trial < batch; trial *= 2) {
-        if (!trainer_memory(model, settings, trial, site, &size, &ignored) || size > room)
+    for (uint32_t trial = least_batch(model, env); trial < batch; trial *= 2) {
+        if (!trainer_memory(model, settings, trial, env, &size, &ignored) || size > room)
             break;
         best = trial;
     }
@@ -81,16 +81,16 @@ static uint32_t batch_that_fits(const graph *model, const train_settings *settin
 }
 
 bool budget_check(const graph *model, const train_settings *settings, uint32_t batch,
-                  const workplace *site, uint64_t available, uint64_t *needed, cnn_error *error)
+                  const train_env *env, uint64_t available, uint64_t *needed, cnn_error *error)
 {
-    uint64_t beside = bytes_beside_learner(model, settings, site), learning = 0;
-    bool planned = trainer_memory(model, settings, batch, site, &learning, error);
+    uint64_t beside = bytes_beside_learner(model, settings, env), learning = 0;
+    bool planned = trainer_memory(model, settings, batch, env, &learning, error);
     *needed = learning + beside;
     if (planned && *needed <= available)
         return true;
 
     uint32_t smaller =
-        batch_that_fits(model, settings, batch, site, available - MIN(beside, available));
+        batch_that_fits(model, settings, batch, env, available - MIN(beside, available));
     /* A batch can also be too large to plan at all. */
     if (!planned && !smaller)
         return false;
@@ -102,6 +102,6 @@ bool budget_check(const graph *model, const train_settings *settings, uint32_t b
         error_append(error, "--batch %u would fit", smaller);
     else
         error_append(error, "not even --batch %u would fit, so use a smaller --size or --net",
-                     MIN(batch, least_batch(model, site)));
+                     MIN(batch, least_batch(model, env)));
     return false;
 }

@@ -3,13 +3,13 @@
 #define TRAIN_BUDGET_H
 
 #include "graph/graph.h"
+#include "train/env.h"
 #include "train/settings.h"
-#include "train/workplace.h"
 
 /* Estimates what the run adds to the memory that is in use. Fails if that is above `available`, and
  * names a batch that fits. */
 bool budget_check(const graph *model, const train_settings *settings, uint32_t batch,
-                  const workplace *site, uint64_t available, uint64_t *needed, cnn_error *error);
+                  const train_env *env, uint64_t available, uint64_t *needed, cnn_error *error);
 
 /* The bytes of the model's constants, and an estimate of those that running it takes. */
 uint64_t budget_weight_bytes(const graph *model);

@@ -74,10 +74,10 @@ uint64_t net_hash(const net *design)
     return hash;
 }
 
-uint64_t record_compute_hash(const workplace *site)
+uint64_t record_compute_hash(const train_env *env)
 {
-    const compute *machine = site->machine;
-    uint64_t other_ranks = (uint64_t)cluster_size(site->peers) - 1;
+    const compute *machine = env->machine;
+    uint64_t other_ranks = (uint64_t)cluster_size(env->peers) - 1;
     uint64_t numbers = (uint64_t)machine->threads << 32 | other_ranks << 8 | machine->convolution;
     numbers |= (uint64_t)machine->precision << 4;
     return hash_bytes(numbers, machine->backend, strlen(machine->backend));

@@ -4,7 +4,7 @@
 #define TRAIN_CHECKPOINT_H
 
 #include "graph/net.h"
-#include "train/train.h"
+#include "train/job.h"
 #include "train/trainer.h"
 
 /* What a run remembers besides its weights and its position. */
@@ -27,7 +27,7 @@ bool set_number_property(graph *model, const char *key, uint64_t value, cnn_erro
 
 /* What goes into the record's hashes of these. */
 uint64_t net_hash(const net *design);
-uint64_t record_compute_hash(const workplace *site);
+uint64_t record_compute_hash(const train_env *env);
 
 bool record_add_epoch(run_record *record, const epoch_result *result, cnn_error *error);
 

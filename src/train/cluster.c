@@ -11,9 +11,9 @@ int cluster_size(const cluster *peers)
     return peers ? peers->size : 1;
 }
 
-span cluster_share(const cluster *peers, size_t count)
+span cluster_shard(const cluster *peers, size_t count)
 {
-    return peers ? span_share(count, 1, (size_t)peers->rank, (size_t)peers->size)
+    return peers ? span_shard(count, 1, (size_t)peers->rank, (size_t)peers->size)
                  : (span){0, count};
 }
 

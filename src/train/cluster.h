@@ -15,7 +15,7 @@ bool cluster_leads(const cluster *peers);
 int cluster_size(const cluster *peers);
 
 /* This rank's part of `count` items. */
-span cluster_share(const cluster *peers, size_t count);
+span cluster_shard(const cluster *peers, size_t count);
 
 void cluster_sum(const cluster *peers, float *values, size_t count);
 /* Gives every rank the leader's bytes. */

@@ -40,24 +40,24 @@ static void note_sample(const criterion *rule, const float *logits, uint32_t ind
     }
 }
 
-static bool judge_share(const scorer *model, const workplace *site, dataset_part part, span share,
+static bool score_shard(const scorer *model, const train_env *env, dataset_split part, span shard,
                         evaluation *result, cnn_error *error)
 {
-    const dataset *data = site->data;
+    const dataset *data = env->data;
     const criterion rule = criterion_of(data);
-    for (uint32_t first = (uint32_t)share.begin; first < share.end; first += model->batch) {
-        batch_request request = {part, first, MIN(model->batch, (uint32_t)share.end - first),
-                                 .kernels = model->size ? site->machine->kernels : NULL,
+    for (uint32_t first = (uint32_t)shard.begin; first < shard.end; first += model->batch) {
+        batch_request request = {part, first, MIN(model->batch, (uint32_t)shard.end - first),
+                                 .kernels = model->size ? env->machine->kernels : NULL,
                                  .size = model->size};
         if (model->stored)
             features_fill(model->stored, data, &request, model->inputs, NULL);
         else
-            dataset_fill(data, &request, site->workers, model->inputs, NULL);
+            dataset_fill(data, &request, env->workers, model->inputs, NULL);
         const float *logits = model->run(model->user, request.count);
         for (uint32_t i = first; i < first + request.count; i++, logits += rule.outputs)
             note_sample(&rule, logits, i, dataset_label(data, part, i), result);
-        if (!observer_progress(site->watcher, "evaluating", first + request.count - share.begin,
-                               share.end - share.begin, "images", error))
+        if (!observer_progress(env->watcher, "evaluating", first + request.count - shard.begin,
+                               shard.end - shard.begin, "images", error))
             return false;
     }
     return true;
@@ -80,26 +80,26 @@ static void gather_verdicts(const cluster *peers, verdict *verdicts, size_t coun
     }
 }
 
-bool evaluate(const scorer *model, const workplace *site, dataset_part part, evaluation *result,
+bool evaluate(const scorer *model, const train_env *env, dataset_split part, evaluation *result,
               cnn_error *error)
 {
-    uint32_t total = site->data->counts[part];
+    uint32_t total = env->data->counts[part];
     evaluation_free(result);
-    size_t outputs = (size_t)dataset_output_count(site->data);
-    size_t tag_floats = 2 * (size_t)site->data->tag_count;
+    size_t outputs = (size_t)dataset_output_count(env->data);
+    size_t tag_floats = 2 * (size_t)env->data->tag_count;
     result->logit_rows =
-        part == PART_VALIDATION ? (uint32_t)MIN(total, MOST_KEPT_LOGITS / outputs) : 0;
+        part == SPLIT_VALIDATION ? (uint32_t)MIN(total, MOST_KEPT_LOGITS / outputs) : 0;
     result->verdicts = memory_new(total, sizeof *result->verdicts, error);
     result->logits = memory_new(result->logit_rows * outputs + tag_floats, sizeof(float), error);
     result->tag_counts = result->logits ? result->logits + result->logit_rows * outputs : NULL;
     bool ok = result->verdicts && result->logits &&
-              judge_share(model, site, part, cluster_share(site->peers, total), result, error);
-    if (!cluster_agree(site->peers, ok, error) || !ok)
+              score_shard(model, env, part, cluster_shard(env->peers, total), result, error);
+    if (!cluster_agree(env->peers, ok, error) || !ok)
         return false;
-    gather_verdicts(site->peers, result->verdicts, total);
-    cluster_sum(site->peers, result->logits, result->logit_rows * outputs + tag_floats);
+    gather_verdicts(env->peers, result->verdicts, total);
+    cluster_sum(env->peers, result->logits, result->logit_rows * outputs + tag_floats);
     for (uint32_t i = 0; i < total; i++)
-        tally_add(&result->total, result->verdicts[i], dataset_label(site->data, part, i));
+        tally_add(&result->total, result->verdicts[i], dataset_label(env->data, part, i));
     return true;
 }
 
@@ -125,10 +125,10 @@ static plan *plan_logits(const graph *model, const feature_set *stored, uint32_t
     return plan_new(model, &(plan_request){&input, &logits, 1, 1, *machine}, error);
 }
 
-bool evaluate_graph(const graph *model, const feature_set *stored, const workplace *site,
-                    dataset_part part, evaluation *result, cnn_error *error)
+bool evaluate_graph(const graph *model, const feature_set *stored, const train_env *env,
+                    dataset_split part, evaluation *result, cnn_error *error)
 {
-    uint32_t count = site->data->counts[part];
+    uint32_t count = env->data->counts[part];
     if (count == 0) {
         evaluation_free(result);
         return true;
@@ -136,17 +136,17 @@ bool evaluate_graph(const graph *model, const feature_set *stored, const workpla
     const preprocessing *steps = &model->preprocessing;
     uint32_t batch =
         MIN(stored ? STORED_BATCH
-                   : evaluation_batch(steps->height, steps->width, site->machine->threads),
+                   : evaluation_batch(steps->height, steps->width, env->machine->threads),
             count);
     /* A net with frozen layers has been folded already, and its tensors must keep their numbers. */
     graph *folded = graph_copy(model, false, error);
     plan *program = folded && (stored || pass_optimise(folded, error))
-                        ? plan_logits(folded, stored, batch, site->machine, error)
+                        ? plan_logits(folded, stored, batch, env->machine, error)
                         : NULL;
-    context *state = program ? context_new(program, site->workers, error) : NULL;
-    bool ok = cluster_agree(site->peers, state != NULL, error) && state &&
+    context *state = program ? context_new(program, env->workers, error) : NULL;
+    bool ok = cluster_agree(env->peers, state != NULL, error) && state &&
               evaluate(&(scorer){batch, context_feed(state, 0), run_context, state, stored, steps},
-                       site, part, result, error);
+                       env, part, result, error);
     context_free(state);
     plan_free(program);
     graph_free(folded);
@@ -174,7 +174,7 @@ static int compare_counts(const void *left, const void *right)
     return a->count > b->count ? -1 : 1;
 }
 
-static void count_tags(const evaluation *result, const dataset *data, dataset_part part,
+static void count_tags(const evaluation *result, const dataset *data, dataset_split part,
                        cnn_class_score *tags)
 {
     for (uint32_t i = 0; i < result->total.count; i++)
@@ -201,7 +201,7 @@ static double rate_classes(cnn_class_score *classes, int count)
     return sum / MAX(present, 1);
 }
 
-static double calibration_error(const evaluation *result, const dataset *data, dataset_part part)
+static double calibration_error(const evaluation *result, const dataset *data, dataset_split part)
 {
     double excess[CALIBRATION_BINS] = {0}, sum = 0;
     for (uint32_t i = 0; i < result->total.count; i++) {
@@ -214,8 +214,8 @@ static double calibration_error(const evaluation *result, const dataset *data, d
     return sum / (double)MAX(result->total.count, 1);
 }
 
-bool confusion_new(const evaluation *result, const dataset *data, dataset_part part, region *memory,
-                   confusion *matrix, cnn_error *error)
+bool confusion_new(const evaluation *result, const dataset *data, dataset_split part,
+                   region *memory, confusion *matrix, cnn_error *error)
 {
     uint32_t samples = data->tag_marks ? 0 : (uint32_t)result->total.count;
     int outputs = dataset_output_count(data);

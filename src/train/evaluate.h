@@ -12,7 +12,7 @@ typedef struct evaluation {
     tally total;
     verdict *verdicts; /* one a sample */
     float *tag_counts; /* with tags, for each how often it was said, and how often rightly */
-    float *logits;     /* of the first samples of the validation part */
+    float *logits;     /* of the first samples of the validation split */
     uint32_t logit_rows;
 } evaluation;
 
@@ -31,12 +31,12 @@ uint32_t evaluation_batch(int height, int width, int threads);
 
 /* The data is loaded, and its labels are the model's. Replaces what `result` held. Ranks share the
  * work, and all get the whole result. */
-bool evaluate(const scorer *model, const workplace *site, dataset_part part, evaluation *result,
+bool evaluate(const scorer *model, const train_env *env, dataset_split part, evaluation *result,
               cnn_error *error);
 
 /* The same for a net that is being trained, as it would be exported now. `stored` may be NULL. */
-bool evaluate_graph(const graph *model, const feature_set *stored, const workplace *site,
-                    dataset_part part, evaluation *result, cnn_error *error);
+bool evaluate_graph(const graph *model, const feature_set *stored, const train_env *env,
+                    dataset_split part, evaluation *result, cnn_error *error);
 
 void evaluation_free(evaluation *result);
 
@@ -50,8 +50,8 @@ typedef struct confusion {
     double macro_f1, calibration_error;
 } confusion;
 
-bool confusion_new(const evaluation *result, const dataset *data, dataset_part part, region *memory,
-                   confusion *matrix, cnn_error *error);
+bool confusion_new(const evaluation *result, const dataset *data, dataset_split part,
+                   region *memory, confusion *matrix, cnn_error *error);
 uint32_t confusion_at(const confusion *matrix, int truth, int predicted);
 
 #endif

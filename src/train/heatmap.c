@@ -141,17 +141,10 @@ void heatmapper_free(heatmapper *maker)
     free(maker);
 }
 
-static void feed_picture(const picture_layout *layout, const float *prepared, float *input)
-{
-    size_t channels = (size_t)layout->channels;
-    size_t cells = (size_t)layout->height * (size_t)layout->width;
-    for (size_t i = 0; i < cells * channels; i++)
-        input[layout->channels_first ? i % channels * cells + i / channels : i] = prepared[i];
-}
-
 heatmap heatmapper_run(heatmapper *maker, const float *prepared, int label)
 {
-    feed_picture(&maker->layout, prepared, learner_input(maker->learner));
+    layout_feed(maker->layout, &(tensor){.type = DTYPE_F32}, learner_input(maker->learner),
+                prepared, 1);
     learner_forward(maker->learner, 0);
     float *gradient = learner_logit_gradient(maker->learner);
     for (size_t i = 0; i < maker->logit_count; i++)
@@ -161,7 +154,8 @@ heatmap heatmapper_run(heatmapper *maker, const float *prepared, int label)
         *gradient = label ? 1 : -1;
     learner_backward(maker->learner, NULL, NULL, NULL);
 
-    feed_picture(&maker->layout, prepared, context_feed(maker->state, 0));
+    layout_feed(maker->layout, &(tensor){.type = DTYPE_F32}, context_feed(maker->state, 0),
+                prepared, 1);
     context_run(maker->state);
     const float *features = context_fetch(maker->state, 0);
     size_t cells = shape_product(&maker->map, 1, 3), channels = (size_t)maker->map.dims[3];

@@ -3,7 +3,7 @@
 #define TRAIN_HEATMAP_H
 
 #include "base/pool.h"
-#include "formats/ends.h"
+#include "formats/model_io.h"
 #include "image/image.h"
 #include "ops/compute.h"
 

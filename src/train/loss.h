@@ -35,7 +35,7 @@ typedef struct criterion {
     /* The logarithm of each class's share of the samples, or NULL. It is added to the logits, so
      * that the net need not learn it, and then treats rare classes as it does common ones. */
     const float *log_priors;
-    float smoothing; /* the share of each target that is spread over the classes */
+    float smoothing; /* the fraction of each target that is spread over the classes */
 } criterion;
 
 static inline criterion criterion_of(const dataset *data)

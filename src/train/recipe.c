@@ -2,7 +2,7 @@
 #include "train/recipe.h"
 
 #include "base/size.h"
-#include "train/train.h"
+#include "train/job.h"
 
 #include <math.h>
 
@@ -22,13 +22,13 @@ enum {
 
 #define TERA 1e12
 #define HEAVY_FLOPS 2e9
-#define PASSES_A_STEP 3           /* forward, and the gradients of the input and of the weights */
-#define WORK_SHARE_OF_DIGITS 0.75 /* they are learnt sooner than other pictures */
-#define VALIDATION_SHARE 0.1
+#define PASSES_A_STEP 3 /* forward, and the gradients of the input and of the weights */
+#define WORK_FRACTION_OF_DIGITS 0.75 /* they are learnt sooner than other pictures */
+#define VALIDATION_FRACTION 0.1
 
 /* The images that are held out to calibrate the probabilities, and to choose tags' thresholds. */
-#define CALIBRATION_SHARE 0.06
-#define TAG_CALIBRATION_SHARE 0.1
+#define CALIBRATION_FRACTION 0.06
+#define TAG_CALIBRATION_FRACTION 0.1
 enum {
     FEWEST_TO_CALIBRATE = 200, /* training images */
     FEWEST_A_CLASS = 20,
@@ -37,11 +37,11 @@ enum {
 };
 
 /* Fine-tuning. */
-#define APPROVAL_SHARE 0.15
+#define TUNING_VALIDATION_FRACTION 0.15
 enum {
-    FEWEST_FOR_APPROVAL = 100, /* training images */
-    FEWEST_JUDGES = 20,        /* validation images */
-    MOST_JUDGES = 1000,
+    FEWEST_TO_VALIDATE = 100, /* training images */
+    FEWEST_HELD_OUT = 20,     /* validation images */
+    MOST_HELD_OUT = 1000,
     FULL_RATE_STEPS = 100,
 };
 
@@ -148,19 +148,19 @@ static bool is_quick(family kind)
 
 static double training_count(const train_settings *settings, const dataset *data)
 {
-    double count = data->counts[PART_TRAIN];
+    double count = data->counts[SPLIT_TRAIN];
     return settings->limit > 0 ? MIN(count, settings->limit) : count;
 }
 
-/* The share of the training images to hold out for calibration; 0 if too few would be left. */
-static double calibration_share(const train_settings *settings, const dataset *data)
+/* The fraction of the training images to hold out for calibration; 0 if too few would be left. */
+static double calibration_fraction(const train_settings *settings, const dataset *data)
 {
     double count = training_count(settings, data);
     if (count < FEWEST_TO_CALIBRATE ||
         (!data->tag_marks && count < (double)FEWEST_A_CLASS * data->label_count))
         return 0;
-    double share = data->tag_marks ? TAG_CALIBRATION_SHARE : CALIBRATION_SHARE;
-    return MIN(MAX(share * count, FEWEST_CALIBRATORS), MOST_JUDGES) / count;
+    double fraction = data->tag_marks ? TAG_CALIBRATION_FRACTION : CALIBRATION_FRACTION;
+    return MIN(MAX(fraction * count, FEWEST_CALIBRATORS), MOST_HELD_OUT) / count;
 }
 
 int recipe_fill_input(train_settings *settings, const dataset *data, const net *design)
@@ -179,8 +179,8 @@ int recipe_fill_input(train_settings *settings, const dataset *data, const net *
     choose(&settings->patience, 0);
     bool calibrates = data->tag_marks || (is_quick(family_of(design, settings, data)) &&
                                           settings->recipe != RECIPE_TUTORIAL);
-    choose_real(&settings->validation, settings->patience ? VALIDATION_SHARE
-                                       : calibrates       ? calibration_share(settings, data)
+    choose_real(&settings->validation, settings->patience ? VALIDATION_FRACTION
+                                       : calibrates       ? calibration_fraction(settings, data)
                                                           : 0);
     if (own && design->channels)
         return design->channels;
@@ -204,8 +204,8 @@ static void fill_tutorial(train_settings *settings)
 static void fill_length(train_settings *settings, const struct family_defaults *usual,
                         const dataset *data, double flops)
 {
-    uint32_t count = data->counts[PART_TRAIN];
-    double work = usual->work * (data->digits ? WORK_SHARE_OF_DIGITS : 1);
+    uint32_t count = data->counts[SPLIT_TRAIN];
+    double work = usual->work * (data->digits ? WORK_FRACTION_OF_DIGITS : 1);
     int batch = count < FEW_IMAGES ? MIN(usual->batch, 16) : usual->batch;
     /* The quick nets' batches are large for a small set. */
     if (usual->muon_rate > 0 && count < MANY_IMAGES)
@@ -285,7 +285,7 @@ static void augment_quick(train_settings *settings, family kind, int channels)
  * would only be slowed. */
 static void augment_to_suit(train_settings *settings, const dataset *data, family kind)
 {
-    uint32_t count = data->counts[PART_TRAIN];
+    uint32_t count = data->counts[SPLIT_TRAIN];
     double steps = (double)settings->epochs * (double)divide_up(count, (size_t)settings->batch);
     if (kind == FAMILY_LINEAR || steps < SHORT_RUN_STEPS ||
         (kind == FAMILY_DEEP && count < FEW_IMAGES))
@@ -380,23 +380,24 @@ void recipe_fill_transfer_split(train_settings *settings, const dataset *data)
     choose(&settings->patience, 0);
     double count = training_count(settings, data);
     if (settings->freeze == FREEZE_ALL ||
-        (settings->freeze == FREEZE_AUTO && count < FEWEST_FOR_APPROVAL))
+        (settings->freeze == FREEZE_AUTO && count < FEWEST_TO_VALIDATE))
         choose(&settings->epochs, 1);
-    double judges = MIN(MAX(APPROVAL_SHARE * count, MIN(FEWEST_JUDGES, count / 4)), MOST_JUDGES);
+    double held_out = MIN(MAX(TUNING_VALIDATION_FRACTION * count, MIN(FEWEST_HELD_OUT, count / 4)),
+                          MOST_HELD_OUT);
     if (settings->freeze == FREEZE_AUTO && settings->epochs != 1)
-        choose_real(&settings->validation, judges / count);
+        choose_real(&settings->validation, held_out / count);
     /* The last layer's penalty has been cross-validated, which leaves it well calibrated. */
     bool calibrates = data->tag_marks || (settings->epochs != 1 && settings->freeze != FREEZE_ALL);
-    choose_real(&settings->validation, settings->patience ? VALIDATION_SHARE
-                                       : calibrates       ? calibration_share(settings, data)
+    choose_real(&settings->validation, settings->patience ? VALIDATION_FRACTION
+                                       : calibrates       ? calibration_fraction(settings, data)
                                                           : 0);
 }
 
-/* Adam moves every weight by about its rate, so that is a share of the weights' size. A short run
- * has no time to recover from its first steps. */
-static double transfer_rate(double steps, double share, double weight)
+/* Adam moves every weight by about its rate, so that is a fraction of the weights' size. A short
+ * run has no time to recover from its first steps. */
+static double transfer_rate(double steps, double fraction, double weight)
 {
-    double rate = share * weight * MIN(steps / FULL_RATE_STEPS, 1);
+    double rate = fraction * weight * MIN(steps / FULL_RATE_STEPS, 1);
     /* To two digits, as a person would choose it. */
     double unit = pow(10, floor(log10(rate)) - 1);
     return round(rate / unit) * unit;
@@ -411,7 +412,7 @@ void recipe_fill_transfer(train_settings *settings, const dataset *data, const b
                                                         : TUNING_LAST_STAGE;
     double flops =
         place->trained_flops + (place->is_bypassed ? place->frozen_flops / PASSES_A_STEP : 0);
-    uint32_t count = data->counts[PART_TRAIN];
+    uint32_t count = data->counts[SPLIT_TRAIN];
     double affordable = round(usual.work / (PASSES_A_STEP * flops * count));
     choose(&settings->recipe, RECIPE_DEFAULT);
     if (settings->recipe == RECIPE_TUTORIAL)

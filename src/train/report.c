@@ -75,8 +75,8 @@ static int place_epoch(size_t epoch, size_t count)
 
 static int place_value(const axis *values, double value)
 {
-    double share = (value - values->low) / (values->high - values->low);
-    return BOTTOM - (int)(fmin(fmax(share, 0), 1) * (BOTTOM - TOP));
+    double fraction = (value - values->low) / (values->high - values->low);
+    return BOTTOM - (int)(fmin(fmax(fraction, 0), 1) * (BOTTOM - TOP));
 }
 
 static void draw_axes(buffer *out, const axis *values, const char *unit, size_t count)
@@ -190,7 +190,7 @@ static void write_head(buffer *out, const report *contents, const confusion *mat
                       "<div><dt>Calibration error</dt><dd>%.1f%%</dd></div>\n",
                       matrix->macro_f1, 100 * matrix->calibration_error);
     page_fact(out, "Test images", format_count(total->count).text);
-    page_fact(out, "Training images", format_count(contents->data->counts[PART_TRAIN]).text);
+    page_fact(out, "Training images", format_count(contents->data->counts[SPLIT_TRAIN]).text);
     page_fact(out, contents->data->tag_marks ? "Tags" : "Classes",
               format_count((uint64_t)dataset_output_count(contents->data)).text);
     page_fact(out, "Epochs", format_count(contents->record->epoch_count).text);
@@ -261,7 +261,7 @@ static size_t find_mistakes(const report *contents, uint32_t worst[MOST_MISTAKES
     const verdict *verdicts = contents->test->verdicts;
     size_t count = 0;
     for (uint32_t i = 0; i < contents->test->total.count; i++) {
-        if (verdicts[i].label == dataset_label(contents->data, PART_TEST, i))
+        if (verdicts[i].label == dataset_label(contents->data, SPLIT_TEST, i))
             continue;
         size_t at = count;
         for (; at > 0 && verdicts[worst[at - 1]].probability < verdicts[i].probability; at--)
@@ -275,7 +275,7 @@ static size_t find_mistakes(const report *contents, uint32_t worst[MOST_MISTAKES
 static bool write_heatmap(buffer *out, const report *contents, heatmapper *maker, uint32_t index,
                           int label, cnn_error *error)
 {
-    image picture = dataset_picture(contents->data, PART_TEST, index), overlay = {0};
+    image picture = dataset_picture(contents->data, SPLIT_TEST, index), overlay = {0};
     float *input = memory_new(image_bytes(&picture), sizeof *input, error);
     if (!input)
         return false;
@@ -294,10 +294,10 @@ static bool write_mistake(buffer *out, const report *contents, heatmapper *maker
 {
     const dataset *data = contents->data;
     const verdict *said = &contents->test->verdicts[index];
-    int truth = dataset_label(data, PART_TEST, index);
+    int truth = dataset_label(data, SPLIT_TEST, index);
     int output = said->label < 0 ? -1 - said->label : said->label;
-    const char *name = dataset_outputs(data)[output], *file = dataset_file(data, PART_TEST, index);
-    image picture = dataset_picture(data, PART_TEST, index);
+    const char *name = dataset_outputs(data)[output], *file = dataset_file(data, SPLIT_TEST, index);
+    image picture = dataset_picture(data, SPLIT_TEST, index);
     buffer_printf(out, "<figure>");
     if (!page_picture(out, &picture, THUMBNAIL_SIDE, data->tag_marks ? name : data->labels[truth],
                       error) ||
@@ -319,14 +319,14 @@ static bool write_mistake(buffer *out, const report *contents, heatmapper *maker
 static bool write_mistakes(buffer *out, const report *contents, cnn_error *error)
 {
     const preprocessing *steps = &contents->model->preprocessing;
-    const workplace *site = contents->site;
+    const train_env *env = contents->env;
     uint32_t worst[MOST_MISTAKES + 1];
     size_t count = find_mistakes(contents, worst);
     cnn_error unused; /* a net without convolutions has no heat maps */
-    heatmapper *maker = count && site
+    heatmapper *maker = count && env
                             ? heatmapper_new(contents->model,
                                              SHAPE(1, steps->height, steps->width, steps->channels),
-                                             site->machine, site->workers, &unused)
+                                             env->machine, env->workers, &unused)
                             : NULL;
     buffer_printf(out, "<h2>Most confident mistakes</h2>\n<p>%s%s</p>\n<div class='mistakes'>\n",
                   count ? "Test images as the net saw them. Look here for wrong labels."
@@ -394,7 +394,7 @@ bool report_write(const char *path, const report *contents, cnn_error *error)
     buffer page = {0};
     region memory = {0};
     confusion matrix;
-    bool ok = confusion_new(contents->test, contents->data, PART_TEST, &memory, &matrix, error);
+    bool ok = confusion_new(contents->test, contents->data, SPLIT_TEST, &memory, &matrix, error);
     if (ok) {
         write_head(&page, contents, &matrix);
         write_curves(&page, contents->record);

@@ -14,7 +14,7 @@ typedef struct report {
     const dataset *data;
     const run_record *record;
     const evaluation *test;
-    const workplace *site; /* for the heat maps; may be NULL */
+    const train_env *env; /* for the heat maps; may be NULL */
 } report;
 
 bool report_write(const char *path, const report *contents, cnn_error *error);

@@ -1,5 +1,5 @@
-/* The state of one call of train(), which train.c runs with the help of run_files.c, run_data.c,
- * resume.c and transfer/transfer.c. */
+/* The state of one call of train(), which train.c runs with the help of run.c, run_files.c
+ * and transfer/transfer.c. */
 #ifndef TRAIN_RUN_H
 #define TRAIN_RUN_H
 
@@ -40,8 +40,8 @@ struct run {
     const char *checkpoint_path, *report_path, *frozen_path;
     const char *old_model_path; /* where the model that is now at job->out will be kept, or NULL */
     dataset *data;
-    workplace site; /* its pool is the run's own */
-    net *design;    /* NULL if a checkpoint or another model supplies the net */
+    train_env env; /* its pool is the run's own */
+    net *design;   /* NULL if a checkpoint or another model supplies the net */
     graph *model;
     run_record record;
     trainer trainer;
@@ -72,10 +72,10 @@ bool run_set_checkpoint_aside(run *state, cnn_error *error);
 
 bool run_open_data(run *state, cnn_error *error);
 /* Applies --limit and --validation. */
-bool run_narrow_data(run *state, cnn_error *error);
+bool run_select_data(run *state, cnn_error *error);
 /* Gives the model the data's labels, and the settings' ways of preparing a picture. */
 bool run_label_model(run *state, cnn_error *error);
-/* This rank's share of what its machine has free. */
+/* This rank's shard of what its machine has free. */
 uint64_t run_available_memory(const run *state);
 /* Decodes the pictures for the model, if there is the memory to train it. */
 bool run_load_data(run *state, bool afresh, cnn_error *error);

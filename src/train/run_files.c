@@ -5,7 +5,6 @@
 #include "base/size.h"
 #include "formats/cnn/cnn_file.h"
 #include "formats/load.h"
-#include "formats/record.h"
 #include "formats/sidecar.h"
 #include "train/report.h"
 #include "train/run.h"
@@ -38,11 +37,11 @@ static bool is_cnn_file(const char *path)
 /* A .pb has no mark of ours, so only the checksum in its sidecar file can tell. */
 static bool is_our_export(run *state, const char *path, const char *sidecar)
 {
-    model_record record;
+    sidecar_facts record;
     mapped_file file = {0};
     cnn_error ignored;
     bool ours = path_is_file(path) &&
-                record_read(sidecar, &record, NULL, &state->memory, &ignored) &&
+                sidecar_parse(sidecar, &record, NULL, &state->memory, &ignored) &&
                 file_map(path, &file, &ignored) && file.contents.size &&
                 crc32c(0, file.contents.data, file.contents.size) == record.model_checksum;
     file_unmap(&file);

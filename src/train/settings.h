@@ -41,7 +41,7 @@ typedef enum freeze_kind {
     FREEZE_NONE,
     FREEZE_EARLY, /* all but the last stage */
     FREEZE_ALL,   /* all but the last layer */
-    FREEZE_AUTO,  /* as FREEZE_EARLY if that does better on the validation part, else FREEZE_ALL */
+    FREEZE_AUTO,  /* as FREEZE_EARLY if that does better on the validation split, else FREEZE_ALL */
 } freeze_kind;
 
 #define BALANCE_WORDS "auto|yes|no"

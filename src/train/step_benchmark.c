@@ -21,7 +21,7 @@ struct step_benchmark {
     region memory;
     dataset *data;
     compute machine;
-    workplace site;
+    train_env env;
     graph *model;
     train_settings settings;
     trainer trainer;
@@ -59,7 +59,7 @@ static bool prepare(step_benchmark *trial, const net *design, const compute *mac
     if (!trial->data)
         return false;
     dataset typical = *trial->data;
-    typical.counts[PART_TRAIN] = MAX(TYPICAL_COUNT, typical.counts[PART_TRAIN]);
+    typical.counts[SPLIT_TRAIN] = MAX(TYPICAL_COUNT, typical.counts[SPLIT_TRAIN]);
     typical.symbols = sizes.channels == 1;
     settings->height = sizes.height;
     settings->width = sizes.width;
@@ -70,8 +70,8 @@ static bool prepare(step_benchmark *trial, const net *design, const compute *mac
     sizes.standardise = (standardisation)settings->standardise;
     trial->model = net_build(design, &sizes, error);
     trial->machine = *machine;
-    trial->site = (workplace){trial->data, &trial->machine, workers};
-    trial->trainer = (trainer){settings, &trial->site};
+    trial->env = (train_env){trial->data, &trial->machine, workers};
+    trial->trainer = (trainer){settings, &trial->env};
     return trial->model &&
            dataset_load(trial->data, &trial->model->preprocessing, workers, error) &&
            trainer_start(&trial->trainer, trial->model, true, error);

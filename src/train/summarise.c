@@ -10,8 +10,8 @@
 enum {
     FEWEST_PICTURES = 40,
     MOST_CLUSTERED = 384,
-    FEWEST_JUDGES = 50,
-    MOST_JUDGES = 256,
+    FEWEST_HELD_OUT = 50,
+    MOST_HELD_OUT = 256,
     ROUNDS = 8,
 };
 
@@ -80,23 +80,23 @@ static int compare_floats(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static float least_likeness(const prototypes *known, sample_rows judges)
+static float least_likeness(const prototypes *known, sample_rows held_out)
 {
-    float likeness[MOST_JUDGES];
-    for (size_t row = 0; row < judges.count; row++)
-        likeness[row] = prototypes_likeness(known, judges.values + row * known->width, NULL);
-    qsort(likeness, judges.count, sizeof *likeness, compare_floats);
+    float likeness[MOST_HELD_OUT];
+    for (size_t row = 0; row < held_out.count; row++)
+        likeness[row] = prototypes_likeness(known, held_out.values + row * known->width, NULL);
+    qsort(likeness, held_out.count, sizeof *likeness, compare_floats);
     /* Of n judges, a new picture falls below the kth with a chance of k in n + 1. */
-    long rank = lround(FALSE_ALARMS * (double)(judges.count + 1));
+    long rank = lround(FALSE_ALARMS * (double)(held_out.count + 1));
     return likeness[MAX(rank, 1) - 1];
 }
 
-bool summarise_features(graph *model, const feature_set *stored, const workplace *site,
+bool summarise_features(graph *model, const feature_set *stored, const train_env *env,
                         cnn_error *error)
 {
-    const uint32_t *counts = site->data->counts;
+    const uint32_t *counts = env->data->counts;
     boundary head;
-    if (counts[PART_TRAIN] < FEWEST_PICTURES)
+    if (counts[SPLIT_TRAIN] < FEWEST_PICTURES)
         return true;
     if (!boundary_find(model, FREEZE_ALL, &head, error))
         return false;
@@ -105,12 +105,12 @@ bool summarise_features(graph *model, const feature_set *stored, const workplace
         return true;
     /* Without enough validation pictures, the judges are training ones that are not clustered. */
     batch_request batches[] = {
-        {PART_TRAIN, 0, MIN(counts[PART_TRAIN], MOST_CLUSTERED), .shuffle = true},
-        {PART_VALIDATION, 0, MIN(counts[PART_VALIDATION], MOST_JUDGES), .shuffle = true}};
-    if (batches[1].count < FEWEST_JUDGES) {
-        uint32_t judges = MIN(counts[PART_TRAIN] / 2, MOST_JUDGES);
-        batches[0].count = MIN(counts[PART_TRAIN] - judges, MOST_CLUSTERED);
-        batches[1] = (batch_request){PART_TRAIN, batches[0].count, judges, .shuffle = true};
+        {SPLIT_TRAIN, 0, MIN(counts[SPLIT_TRAIN], MOST_CLUSTERED), .shuffle = true},
+        {SPLIT_VALIDATION, 0, MIN(counts[SPLIT_VALIDATION], MOST_HELD_OUT), .shuffle = true}};
+    if (batches[1].count < FEWEST_HELD_OUT) {
+        uint32_t held_out = MIN(counts[SPLIT_TRAIN] / 2, MOST_HELD_OUT);
+        batches[0].count = MIN(counts[SPLIT_TRAIN] - held_out, MOST_CLUSTERED);
+        batches[1] = (batch_request){SPLIT_TRAIN, batches[0].count, held_out, .shuffle = true};
     }
     region memory = {0};
     sample_rows rows[COUNT_OF(batches)];
@@ -120,8 +120,8 @@ bool summarise_features(graph *model, const feature_set *stored, const workplace
         float *values = region_new(&memory, batches[i].count, known.width * sizeof(float), error);
         rows[i] = (sample_rows){values, batches[i].count};
         if (values && stored)
-            features_fill(stored, site->data, &batches[i], values, NULL);
-        ok = values && (stored || features_sample(model, &head, &batches[i], site, values, error));
+            features_fill(stored, env->data, &batches[i], values, NULL);
+        ok = values && (stored || features_sample(model, &head, &batches[i], env, values, error));
     }
     if (ok) {
         set_gains(&known, rows[0]);

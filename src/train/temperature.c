@@ -27,7 +27,7 @@ static double slope_at(const criterion *rule, const evaluation *validation, cons
     double slope = 0;
     for (uint32_t row = 0; row < validation->logit_rows; row++) {
         const float *logits = validation->logits + row * rule->outputs;
-        int32_t label = dataset_label(data, PART_VALIDATION, row);
+        int32_t label = dataset_label(data, SPLIT_VALIDATION, row);
         for (size_t i = 0; i < rule->outputs; i++)
             scratch[i] = (float)(gain * logits[i]);
         criterion_loss(rule, scratch, &label, 1, 1, gradient, &(tally){0});
@@ -42,7 +42,7 @@ static double f1_at(const evaluation *validation, const dataset *data, size_t ta
     uint32_t found = 0, claimed_or_true = 0;
     for (uint32_t row = 0; row < validation->logit_rows; row++) {
         bool said = validation->logits[row * (size_t)data->tag_count + tag] >= cut;
-        bool has = dataset_tags_of(data, dataset_label(data, PART_VALIDATION, row))[tag];
+        bool has = dataset_tags_of(data, dataset_label(data, SPLIT_VALIDATION, row))[tag];
         found += said && has;
         claimed_or_true += (uint32_t)said + has;
     }
@@ -70,13 +70,13 @@ static bool fit_thresholds(graph *model, const evaluation *validation, const dat
     return ok;
 }
 
-bool temperature_fit(graph *model, const evaluation *validation, const workplace *site,
+bool temperature_fit(graph *model, const evaluation *validation, const train_env *env,
                      cnn_error *error)
 {
     if (validation->logit_rows < FEWEST_SAMPLES)
         return true;
-    criterion rule = criterion_of(site->data);
-    rule.log_priors = site->log_priors;
+    criterion rule = criterion_of(env->data);
+    rule.log_priors = env->log_priors;
     /* As if half a sample were wrong, so that a model without a mistake does not become certain. */
     rule.smoothing = 0.5F / (float)validation->logit_rows;
     float *scratch = memory_new(2 * rule.outputs, sizeof *scratch, error);
@@ -85,12 +85,12 @@ bool temperature_fit(graph *model, const evaluation *validation, const workplace
     double low = LEAST_GAIN, high = MOST_GAIN, gain = 1;
     for (int i = 0; i < BISECTIONS; i++) {
         gain = sqrt(low * high);
-        *(slope_at(&rule, validation, site->data, gain, scratch) > 0 ? &high : &low) = gain;
+        *(slope_at(&rule, validation, env->data, gain, scratch) > 0 ? &high : &low) = gain;
     }
     free(scratch);
     const char *text = region_format(&model->memory, error, "%.3g", 1 / gain);
     return text && graph_set_property(model, PROPERTY_TEMPERATURE, text, error) &&
-           (!rule.tag_marks || fit_thresholds(model, validation, site->data, gain, error));
+           (!rule.tag_marks || fit_thresholds(model, validation, env->data, gain, error));
 }
 
 bool temperature_fold(graph *model, const observer *watcher)

@@ -10,7 +10,7 @@
 
 /* Sets those properties, where a checkpoint keeps them, and changes no weight. Does nothing if
  * `validation` has kept no logits, or too few. */
-bool temperature_fit(graph *model, const evaluation *validation, const workplace *site,
+bool temperature_fit(graph *model, const evaluation *validation, const train_env *env,
                      cnn_error *error);
 
 /* Takes them into the last layer, whose weights must be writable. A tag then applies from an output

@@ -78,7 +78,7 @@ static bool start_afresh(run *state, cnn_error *error)
     net_request request = {settings->height, settings->width, channels,
                            dataset_output_count(state->data)};
     layer_cost total;
-    if (!run_narrow_data(state, error) ||
+    if (!run_select_data(state, error) ||
         !net_measure(state->design, &request, NULL, &total, error))
         return false;
     recipe_fill(settings, state->data, state->design, total.flops);
@@ -94,7 +94,7 @@ static bool start_afresh(run *state, cnn_error *error)
         "net %s: %dx%dx%d input, %s parameters; %d epoch%s at batch %u, learning rate %g",
         state->design->name, request.height, request.width, channels,
         format_count(total.parameters).text, settings->epochs, settings->epochs == 1 ? "" : "s",
-        MIN((uint32_t)settings->batch, state->data->counts[PART_TRAIN]), settings->rate);
+        MIN((uint32_t)settings->batch, state->data->counts[SPLIT_TRAIN]), settings->rate);
     if (!build_model(state, &request, error))
         return false;
     whitening_fit(state->model, &request, state->data);
@@ -103,8 +103,8 @@ static bool start_afresh(run *state, cnn_error *error)
 
 static bool prepare_model(run *state, const run_position *resumed, cnn_error *error)
 {
-    state->site.workers = pool_new(state->job->compute.threads, error);
-    if (!state->site.workers || !run_open_data(state, error))
+    state->env.workers = pool_new(state->job->compute.threads, error);
+    if (!state->env.workers || !run_open_data(state, error))
         return false;
     if (resumed)
         return run_carry_on(state, resumed, error);
@@ -113,9 +113,9 @@ static bool prepare_model(run *state, const run_position *resumed, cnn_error *er
 
 /* One rank of each machine goes first, so that the others find its downloads and decoded pictures.
  */
-static bool prepare_in_turn(run *state, const run_position *resumed, cnn_error *error)
+static bool prepare_leader_first(run *state, const run_position *resumed, cnn_error *error)
 {
-    const cluster *peers = state->site.peers;
+    const cluster *peers = state->env.peers;
     bool first = !peers || peers->machine_rank == 0;
     return cluster_agree(peers, !first || prepare_model(state, resumed, error), error) &&
            cluster_agree(peers, first || prepare_model(state, resumed, error), error);
@@ -164,7 +164,7 @@ static bool match_fact(const cluster *peers, bool same, const char *difference, 
  * the defaults, which depend on it. */
 static bool check_ranks_agree(const run *state, cnn_error *error)
 {
-    const cluster *peers = state->site.peers;
+    const cluster *peers = state->env.peers;
     if (!peers)
         return true;
     run_identity own = {CNN_VERSION, state->data->fingerprint, hash_model(state)}, leader = own;
@@ -226,15 +226,15 @@ static bool start_trainer(run *state, const run_position *resumed, cnn_error *er
     trainer *training = &state->trainer;
     state->memory_held = machine_resident_memory();
     record->data_hash = state->data->fingerprint;
-    record->compute_hash = record_compute_hash(&state->site);
-    *training = (trainer){&record->settings, &state->site};
+    record->compute_hash = record_compute_hash(&state->env);
+    *training = (trainer){&record->settings, &state->env};
     if (!set_number_property(state->model, PROPERTY_SPLIT_SEED, record->settings.seed, error) ||
         !set_number_property(state->model, PROPERTY_SPLIT_IDENTITY, state->data->identity, error) ||
         !plan_phases(state, error) ||
         !trainer_start(training, state->model, !resumed && !state->job->from, error))
         return false;
-    if (state->site.peers && training->state.statistics_count > 0 &&
-        training->batch / (uint32_t)state->site.peers->size < FEWEST_TO_NORMALISE)
+    if (state->env.peers && training->state.statistics_count > 0 &&
+        training->batch / (uint32_t)state->env.peers->size < FEWEST_TO_NORMALISE)
         observer_notice(state->job->watcher, NOTICE_WARNING,
                         "batch norm sees only each rank's share of the batch, which is under %d "
                         "images; raise --batch",
@@ -251,7 +251,7 @@ static bool start_trainer(run *state, const run_position *resumed, cnn_error *er
 
 static bool open_log(run *state, cnn_error *error)
 {
-    if (!state->job->logdir || !cluster_leads(state->site.peers))
+    if (!state->job->logdir || !cluster_leads(state->env.peers))
         return true;
     state->log = events_open(state->job->logdir, error);
     return state->log && events_graph(state->log, state->model, error);
@@ -264,13 +264,13 @@ static bool run_start(run *state, cnn_error *error)
     const cluster *peers = job->peers;
     run_position position = {0};
     state->record.settings = job->settings;
-    state->site = (workplace){.machine = &job->compute, .peers = peers, .watcher = job->watcher};
+    state->env = (train_env){.machine = &job->compute, .peers = peers, .watcher = job->watcher};
     bool ok =
         check_job(job, error) && run_check_files(state, error) && read_chosen_net(state, error);
     if (!cluster_agree(peers, ok, error) || !run_read_checkpoint(state, &position, error))
         return false;
     const run_position *resumed = state->model ? &position : NULL;
-    if (!prepare_in_turn(state, resumed, error) || !check_ranks_agree(state, error) ||
+    if (!prepare_leader_first(state, resumed, error) || !check_ranks_agree(state, error) ||
         !cluster_agree(peers, start_trainer(state, resumed, error) && open_log(state, error),
                        error))
         return false;
@@ -296,13 +296,13 @@ static void run_end(run *state)
     graph_free(state->model);
     net_free(state->design);
     dataset_free(state->data);
-    pool_free(state->site.workers);
+    pool_free(state->env.workers);
     region_free(&state->memory);
 }
 
 /* How long steps are timed before the length of the run is announced. */
 #define FORECAST_SECONDS 0.5
-/* A picture that is only evaluated costs this share of one that is trained on. */
+/* A picture that is only evaluated costs this fraction of one that is trained on. */
 #define EVALUATION_COST (1.0 / 3)
 
 /* Measures the speed of the first steps, for the user's eyes only. */
@@ -322,7 +322,7 @@ static double image_weight(const run *state, const phase *during)
 static double images_left(const run *state)
 {
     const trainer *training = &state->trainer;
-    uint32_t count = state->data->counts[PART_TRAIN], done = MIN(training->position.sample, count);
+    uint32_t count = state->data->counts[SPLIT_TRAIN], done = MIN(training->position.sample, count);
     double left = 0;
     for (int epoch = MAX(training->position.epoch, training->first_epoch);
          epoch < state->record.settings.epochs; epoch++, done = 0)
@@ -359,7 +359,8 @@ static void update_forecast(const run *state, forecast *guess, double step_secon
         return;
     guess->announced = true;
     const uint32_t *counts = state->data->counts;
-    double evaluated = ((double)counts[PART_TEST] + counts[PART_VALIDATION]) / counts[PART_TRAIN];
+    double evaluated =
+        ((double)counts[SPLIT_TEST] + counts[SPLIT_VALIDATION]) / counts[SPLIT_TRAIN];
     double seconds =
         guess->seconds / guess->images * state->images_due * (1 + EVALUATION_COST * evaluated);
     observer_notice(state->job->watcher, NOTICE_INFO, "estimated time: about %s",
@@ -377,11 +378,11 @@ static bool take_phase_size(run *state, cnn_error *error)
 static bool run_steps(run *state, forecast *guess, epoch_result *result, cnn_error *error)
 {
     trainer *training = &state->trainer;
-    if (!cluster_agree(state->site.peers, take_phase_size(state, error), error))
+    if (!cluster_agree(state->env.peers, take_phase_size(state, error), error))
         return false;
     double start = machine_seconds(), now = start, images = 0;
     while (!trainer_epoch_is_over(training)) {
-        if (!cluster_agree(state->site.peers, keep_going(state, error), error) ||
+        if (!cluster_agree(state->env.peers, keep_going(state, error), error) ||
             !trainer_step(training, error))
             return false;
         images += training->batch;
@@ -401,17 +402,17 @@ static bool run_steps(run *state, forecast *guess, epoch_result *result, cnn_err
 }
 
 /* Scores the weights of `epoch`, from the latest features that they leave valid. */
-static bool measure(run *state, int epoch, dataset_part part, const observer *watcher,
+static bool measure(run *state, int epoch, dataset_split part, const observer *watcher,
                     evaluation *result, cnn_error *error)
 {
     const feature_set *stored = phase_after(state, epoch - 1)->features;
-    workplace site = state->site;
-    compute inference = compute_for_inference(site.machine);
-    site.machine = &inference;
-    site.watcher = watcher;
+    train_env env = state->env;
+    compute inference = compute_for_inference(env.machine);
+    env.machine = &inference;
+    env.watcher = watcher;
     const graph *resized = state->trainer.learner ? state->trainer.resized : NULL;
     return evaluate_graph(resized ? resized : state->model,
-                          stored && stored->computed ? stored : NULL, &site, part, result, error);
+                          stored && stored->computed ? stored : NULL, &env, part, result, error);
 }
 
 static bool is_best_so_far(const run *state, score validation)
@@ -451,12 +452,12 @@ static bool assess(run *state, epoch_result *result, cnn_error *error)
     evaluation validation = {0};
     observer relay = {.progress = watch_evaluation, .user = state};
     trainer_swap_average(&state->trainer);
-    bool ok = measure(state, result->epoch, PART_VALIDATION, &relay, &validation, error) &&
-              measure(state, result->epoch, PART_TEST, &relay, &state->test, error) &&
+    bool ok = measure(state, result->epoch, SPLIT_VALIDATION, &relay, &validation, error) &&
+              measure(state, result->epoch, SPLIT_TEST, &relay, &state->test, error) &&
               trainer_check_finite(&state->trainer, validation.total.loss + state->test.total.loss,
                                    error) &&
               cluster_agree(
-                  state->site.peers,
+                  state->env.peers,
                   !is_due(state->job->export_every, result) || export_frozen(state, error), error);
     if (ok) {
         result->validation = score_of(&validation.total);
@@ -465,8 +466,8 @@ static bool assess(run *state, epoch_result *result, cnn_error *error)
         state->test_is_current = !state->best || state->record.best_epoch == result->epoch;
         bool may_be_kept = state->best ? state->test_is_current : result->epoch >= result->epochs;
         ok = cluster_agree(
-            state->site.peers,
-            !may_be_kept || temperature_fit(state->model, &validation, &state->site, error), error);
+            state->env.peers,
+            !may_be_kept || temperature_fit(state->model, &validation, &state->env, error), error);
     }
     trainer_swap_average(&state->trainer);
     evaluation_free(&validation);
@@ -537,7 +538,7 @@ static bool run_epochs(run *state, cnn_error *error)
         return true;
     forecast guess = {0};
     state->images_due = images_left(state);
-    const compute *machine = state->site.machine;
+    const compute *machine = state->env.machine;
     observer_notice(state->job->watcher, NOTICE_INFO, "computing with the %s kernels in %s",
                     machine->backend, precision_name(machine->precision));
     /* Reading the data may have taken more than all that is to come. */
@@ -553,7 +554,7 @@ static bool run_epochs(run *state, cnn_error *error)
     bool ok = true;
     for (epoch_result result; ok && !is_finished(state);)
         ok = learn_epoch(state, &guess, &result, error) &&
-             cluster_agree(state->site.peers, close_epoch(state, &result, error), error);
+             cluster_agree(state->env.peers, close_epoch(state, &result, error), error);
     if (!ok && error->status == CNN_ERROR_DIVERGED && current_phase(state)->is_optional &&
         state->record.best_epoch) {
         observer_notice(state->job->watcher, NOTICE_WARNING, "%s; an earlier epoch is kept",
@@ -574,13 +575,13 @@ static bool run_epochs(run *state, cnn_error *error)
 static bool warn_of_unlearnt(run *state, cnn_error *error)
 {
     confusion matrix;
-    if (!confusion_new(&state->test, state->data, PART_TEST, &state->memory, &matrix, error))
+    if (!confusion_new(&state->test, state->data, SPLIT_TEST, &state->memory, &matrix, error))
         return false;
     /* A run that the user cut short is not expected to learn all, but should not neglect the rare.
      */
-    const uint32_t *trained = dataset_class_counts(state->data, PART_TRAIN);
+    const uint32_t *trained = dataset_class_counts(state->data, SPLIT_TRAIN);
     bool is_whole_run = state->job->settings.epochs == UNSET && state->job->settings.limit == UNSET;
-    uint32_t rare = state->data->counts[PART_TRAIN] / (uint32_t)state->data->label_count / 2;
+    uint32_t rare = state->data->counts[SPLIT_TRAIN] / (uint32_t)state->data->label_count / 2;
     int count = 0;
     cnn_error names = {0};
     for (int i = 0; i < dataset_output_count(state->data); i++) {
@@ -615,15 +616,15 @@ static bool settle_on_weights(run *state, cnn_error *error)
     if (temperature_fold(state->model, state->job->watcher))
         state->test_is_current = false;
     /* The work is done, so a wish to stop comes too late. */
-    if (!state->test_is_current && !measure(state, epoch, PART_TEST, NULL, &state->test, error))
+    if (!state->test_is_current && !measure(state, epoch, SPLIT_TEST, NULL, &state->test, error))
         return false;
-    compute inference = compute_for_inference(state->site.machine);
-    workplace site = {state->data, &inference, state->site.workers};
+    compute inference = compute_for_inference(state->env.machine);
+    train_env env = {state->data, &inference, state->env.workers};
     bool has_features = phase_after(state, epoch - 1)->features == &state->head_inputs &&
                         state->head_inputs.computed;
-    if (!cluster_agree(state->site.peers,
+    if (!cluster_agree(state->env.peers,
                        summarise_features(state->model, has_features ? &state->head_inputs : NULL,
-                                          &site, error) &&
+                                          &env, error) &&
                            warn_of_unlearnt(state, error),
                        error))
         return false;
@@ -646,7 +647,7 @@ static bool write_results(const run *state, bool *has_report, cnn_error *error)
     if (!run_write_model(state, error))
         return false;
     report contents = {job->out,       state->model, state->data,
-                       &state->record, &state->test, &state->site};
+                       &state->record, &state->test, &state->env};
     cnn_error failure;
     bool wanted = job->report && state->report_path;
     *has_report = wanted && report_write(state->report_path, &contents, &failure);
@@ -657,7 +658,7 @@ static bool write_results(const run *state, bool *has_report, cnn_error *error)
 
 static bool has_few_photos(const dataset *data)
 {
-    return data->kind == DATASET_FILES && !data->digits && data->counts[PART_TRAIN] < FEW_PHOTOS;
+    return data->kind == DATASET_FILES && !data->digits && data->counts[SPLIT_TRAIN] < FEW_PHOTOS;
 }
 
 graph *train(const train_job *job, train_outcome *outcome, cnn_error *error)

@@ -12,8 +12,8 @@
 
 #define ADAM_BETA2 0.999F
 #define ADAM_EPSILON 1e-8F
-/* Beside Muon, Adam has this share of the rate, up to a limit. */
-#define ADAM_SHARE 0.1
+/* Beside Muon, Adam has this fraction of the rate, up to a limit. */
+#define ADAM_FRACTION 0.1
 #define MOST_ADAM_RATE 3e-3
 
 enum {
@@ -35,9 +35,9 @@ int find_logits(const graph *model, cnn_error *error)
     return NO_TENSOR;
 }
 
-/* For `share` pictures of a batch. */
+/* For `shard` pictures of a batch. */
 static bool make_request(const graph *model, const train_settings *settings, size_t batch,
-                         size_t share, const workplace *site, learner_request *request,
+                         size_t shard, const train_env *env, learner_request *request,
                          cnn_error *error)
 {
     boundary frozen = {0};
@@ -49,32 +49,32 @@ static bool make_request(const graph *model, const train_settings *settings, siz
     const preprocessing *steps = &model->preprocessing;
     *request = (learner_request){
         .input = {model->inputs[0],
-                  SHAPE((int64_t)share, steps->height, steps->width, steps->channels)},
+                  SHAPE((int64_t)shard, steps->height, steps->width, steps->channels)},
         .logits = logits,
         .first_trained_node = MAX(frozen.node, net_fixed_nodes(model)),
         .optimiser = settings->method == METHOD_SGD    ? OPTIMISER_SGD
                      : settings->method == METHOD_MUON ? OPTIMISER_MUON
                                                        : OPTIMISER_ADAM,
-        .separate_update = site->peers != NULL,
-        .whole_batch = site->peers ? batch : 0,
+        .separate_update = env->peers != NULL,
+        .whole_batch = env->peers ? batch : 0,
         .seed = settings->seed,
-        .compute = *site->machine,
+        .compute = *env->machine,
     };
     return true;
 }
 
 bool trainer_memory(const graph *model, const train_settings *settings, uint32_t batch,
-                    const workplace *site, uint64_t *bytes_needed, cnn_error *error)
+                    const train_env *env, uint64_t *bytes_needed, cnn_error *error)
 {
     learner_request request;
-    size_t share = divide_up(batch, (size_t)cluster_size(site->peers));
-    return make_request(model, settings, batch, share, site, &request, error) &&
+    size_t shard = divide_up(batch, (size_t)cluster_size(env->peers));
+    return make_request(model, settings, batch, shard, env, &request, error) &&
            learner_memory(model, &request, bytes_needed, error);
 }
 
-static size_t share_size(const trainer *training)
+static size_t shard_size(const trainer *training)
 {
-    return training->share.end - training->share.begin;
+    return training->shard.end - training->shard.begin;
 }
 
 /* A checkpoint's net need not fit its labels. */
@@ -94,30 +94,29 @@ static bool check_logits(const graph *model, const learner_request *request, sha
 
 static bool start_learner(trainer *training, graph *model, cnn_error *error)
 {
-    const workplace *site = training->site;
-    training->batch = MIN((uint32_t)training->settings->batch, site->data->counts[PART_TRAIN]);
-    if (training->batch < (uint32_t)cluster_size(site->peers))
+    const train_env *env = training->env;
+    training->batch = MIN((uint32_t)training->settings->batch, env->data->counts[SPLIT_TRAIN]);
+    if (training->batch < (uint32_t)cluster_size(env->peers))
         return FAIL(error, CNN_ERROR_ARGUMENT,
                     "a batch of %u images is too small for %d ranks to share; %s", training->batch,
-                    cluster_size(site->peers),
+                    cluster_size(env->peers),
                     training->batch < (uint32_t)training->settings->batch
                         ? "there are no more images"
                         : "raise --batch");
-    training->share = cluster_share(site->peers, training->batch);
+    training->shard = cluster_shard(env->peers, training->batch);
     learner_request request;
-    if (!make_request(model, training->settings, training->batch, share_size(training), site,
+    if (!make_request(model, training->settings, training->batch, shard_size(training), env,
                       &request, error))
         return false;
-    request.first_sample = training->share.begin;
+    request.first_sample = training->shard.begin;
     if (training->stored) {
         request.input = (feed){training->stored->place.tensor, training->stored->place.form};
-        request.input.shape.dims[0] = (int64_t)share_size(training);
+        request.input.shape.dims[0] = (int64_t)shard_size(training);
     }
     if (!check_logits(model, &request,
-                      SHAPE((int64_t)share_size(training), dataset_output_count(site->data)),
-                      error))
+                      SHAPE((int64_t)shard_size(training), dataset_output_count(env->data)), error))
         return false;
-    training->learner = learner_new(model, &request, site->workers, error);
+    training->learner = learner_new(model, &request, env->workers, error);
     return training->learner != NULL;
 }
 
@@ -145,13 +144,13 @@ bool trainer_start(trainer *training, graph *model, bool initialise, cnn_error *
             return false;
         trainer_restart_average(training);
     }
-    if (training->site->peers) {
-        training->traffic = exchange_new(training->site->peers, training->state.gradients,
+    if (training->env->peers) {
+        training->traffic = exchange_new(training->env->peers, training->state.gradients,
                                          training->state.gradient_count, error);
         if (!training->traffic)
             return false;
     }
-    training->labels = memory_new(share_size(training), sizeof *training->labels, error);
+    training->labels = memory_new(shard_size(training), sizeof *training->labels, error);
     return training->labels != NULL;
 }
 
@@ -165,7 +164,7 @@ bool trainer_resize(trainer *training, const graph *model, int height, int width
     bool ok =
         copy && body_resize(copy, height, width, error) &&
         learner_resize(training->learner, copy,
-                       SHAPE((int64_t)share_size(training), height, width, now->channels), error);
+                       SHAPE((int64_t)shard_size(training), height, width, now->channels), error);
     graph_free(before);
     return ok;
 }
@@ -195,10 +194,10 @@ double schedule_factor(schedule_kind kind, double warmup, double progress)
     }
 }
 
-/* The middle of the coming step, as a share of the run, so that no step has a rate of zero. */
+/* The middle of the coming step, as a fraction of the run, so that no step has a rate of zero. */
 static double run_progress(const trainer *training)
 {
-    double steps = (double)divide_up(training->site->data->counts[PART_TRAIN], training->batch);
+    double steps = (double)divide_up(training->env->data->counts[SPLIT_TRAIN], training->batch);
     double step = floor((double)training->position.sample / training->batch) + 0.5;
     return (training->position.epoch - training->first_epoch + step / steps) /
            (training->settings->epochs - training->first_epoch);
@@ -221,28 +220,28 @@ static void draw_batch(trainer *training, double progress)
                                  .saturation = (float)settings->saturation,
                                  .cutout = (float)settings->cutout,
                                  .black_border =
-                                     settings->digits || training->site->data->kind == DATASET_IDX};
-    batch_request request = {.part = PART_TRAIN,
-                             .first = training->position.sample + (uint32_t)training->share.begin,
-                             .count = (uint32_t)share_size(training),
+                                     settings->digits || training->env->data->kind == DATASET_IDX};
+    batch_request request = {.part = SPLIT_TRAIN,
+                             .first = training->position.sample + (uint32_t)training->shard.begin,
+                             .count = (uint32_t)shard_size(training),
                              .shuffle = true,
                              .seed = settings->seed,
                              .epoch = (uint64_t)training->position.epoch,
                              .augment = &amounts,
-                             .kernels = training->site->machine->kernels,
+                             .kernels = training->env->machine->kernels,
                              .alternates_flips = settings->flip == FLIP_ALTERNATE,
                              .size = training->resized ? &training->resized->preprocessing : NULL};
     float *inputs = learner_input(training->learner);
     if (training->stored)
-        features_fill(training->stored, training->site->data, &request, inputs, training->labels);
+        features_fill(training->stored, training->env->data, &request, inputs, training->labels);
     else
-        dataset_fill(training->site->data, &request, training->site->workers, inputs,
+        dataset_fill(training->env->data, &request, training->env->workers, inputs,
                      training->labels);
 }
 
 typedef struct blend_job {
     const trainer *training;
-    float share;
+    float fraction;
 } blend_job;
 
 static void blend_task(void *job, size_t task, int thread)
@@ -250,10 +249,11 @@ static void blend_task(void *job, size_t task, int thread)
     (void)thread;
     const blend_job *blend = job;
     const trainer *training = blend->training;
-    span part = span_share(training->weight_count, CACHE_LINE, task,
-                           (size_t)pool_threads(training->site->workers));
+    span part = span_shard(training->weight_count, CACHE_LINE, task,
+                           (size_t)pool_threads(training->env->workers));
     for (size_t i = part.begin; i < part.end; i++)
-        training->average[i] += blend->share * (training->state.weights[i] - training->average[i]);
+        training->average[i] +=
+            blend->fraction * (training->state.weights[i] - training->average[i]);
 }
 
 static void update_average(trainer *training)
@@ -261,8 +261,8 @@ static void update_average(trainer *training)
     double steps = (double)training->position.step;
     double decay = MIN(training->settings->average, steps / (steps + AVERAGE_EARLY_SPAN));
     blend_job blend = {training, (float)(1 - pow(decay, AVERAGE_INTERVAL))};
-    pool_run(training->site->workers, blend_task, &blend,
-             (size_t)pool_threads(training->site->workers));
+    pool_run(training->env->workers, blend_task, &blend,
+             (size_t)pool_threads(training->env->workers));
 }
 
 static bool diverged(const trainer *training, cnn_error *error)
@@ -282,15 +282,15 @@ static bool learn_alone(trainer *training, const update_settings *update)
 }
 
 /* Leaves every rank with the same weights, statistics and figures, so that any of them could write
- * the checkpoint. `own` is the tally of this rank's share. */
+ * the checkpoint. `own` is the tally of this rank's shard. */
 static bool learn_together(trainer *training, const update_settings *update, const tally *own)
 {
-    const cluster *peers = training->site->peers;
+    const cluster *peers = training->env->peers;
     learner_backward(training->learner, NULL, exchange_offer, training->traffic);
     exchange_finish(training->traffic);
 
     float *statistics = training->state.weights + training->state.count;
-    float weight = (float)share_size(training) / (float)training->batch;
+    float weight = (float)shard_size(training) / (float)training->batch;
     for (size_t i = 0; i < training->state.statistics_count; i++)
         statistics[i] *= weight;
     cluster_sum(peers, statistics, training->state.statistics_count);
@@ -315,16 +315,17 @@ bool trainer_step(trainer *training, cnn_error *error)
     draw_batch(training, progress);
     const float *logits = learner_forward(training->learner, position->step);
     tally own = {0};
-    criterion rule = criterion_of(training->site->data);
-    rule.log_priors = training->site->log_priors;
+    criterion rule = criterion_of(training->env->data);
+    rule.log_priors = training->env->log_priors;
     rule.smoothing = (float)settings->smoothing;
-    criterion_loss(&rule, logits, training->labels, share_size(training),
+    criterion_loss(&rule, logits, training->labels, shard_size(training),
                    1 / (float)training->batch, learner_logit_gradient(training->learner),
                    training->traffic ? &own : &position->seen);
 
     double factor = schedule_factor((schedule_kind)settings->schedule, settings->warmup, progress);
-    double peak = settings->method == METHOD_MUON ? MIN(ADAM_SHARE * settings->rate, MOST_ADAM_RATE)
-                                                  : settings->rate;
+    double peak = settings->method == METHOD_MUON
+                      ? MIN(ADAM_FRACTION * settings->rate, MOST_ADAM_RATE)
+                      : settings->rate;
     training->rate = settings->rate * factor;
     update_settings update = {.step = position->step,
                               .rate = (float)(peak * factor),
@@ -346,7 +347,7 @@ bool trainer_step(trainer *training, cnn_error *error)
 
 bool trainer_epoch_is_over(const trainer *training)
 {
-    return training->position.sample >= training->site->data->counts[PART_TRAIN];
+    return training->position.sample >= training->env->data->counts[SPLIT_TRAIN];
 }
 
 void trainer_next_epoch(trainer *training)

@@ -20,7 +20,7 @@ typedef struct run_position {
 typedef struct trainer {
     /* The caller sets these four, and zeros the rest. */
     const train_settings *settings; /* complete */
-    const workplace *site;          /* with loaded data */
+    const train_env *env;           /* with loaded data */
     const feature_set *stored;      /* what the frozen layers give, or NULL to run them */
     int first_epoch;                /* the learning rate's schedule starts with this one */
 
@@ -33,7 +33,7 @@ typedef struct trainer {
     float *average;      /* of those, or NULL */
     int32_t *labels;
     uint32_t batch; /* the setting, or the number of samples if that is smaller */
-    span share;     /* of each batch, for this rank */
+    span shard;     /* of each batch, for this rank */
     run_position position;
     double rate; /* of the last step */
 } trainer;
@@ -43,7 +43,7 @@ int find_logits(const graph *model, cnn_error *error);
 
 /* The bytes that trainer_start would allocate at this batch size. */
 bool trainer_memory(const graph *model, const train_settings *settings, uint32_t batch,
-                    const workplace *site, uint64_t *bytes_needed, cnn_error *error);
+                    const train_env *env, uint64_t *bytes_needed, cnn_error *error);
 
 /* Starts from the graph's weights, or draws new ones if `initialise` is set. Call trainer_end
  * whether or not this succeeds. */
@@ -53,8 +53,8 @@ void trainer_end(trainer *training);
 /* The following steps take images of this size. */
 bool trainer_resize(trainer *training, const graph *model, int height, int width, cnn_error *error);
 
-/* The share of the peak rate to use at `progress`, which runs from 0 to 1. Every schedule rises in
- * a straight line until `warmup`. */
+/* The fraction of the peak rate to use at `progress`, which runs from 0 to 1. Every schedule rises
+ * in a straight line until `warmup`. */
 double schedule_factor(schedule_kind kind, double warmup, double progress);
 
 /* Every step is a full batch: the last of an epoch wraps round to its first samples. Fails with

@@ -38,10 +38,10 @@ static void measure_moments(const dataset *data, const net_request *request, con
     int size = (int)(dims[0] * dims[1] * dims[2]);
     uint64_t down = (uint64_t)(request->height / dims[0]);
     uint64_t each = down * (uint64_t)(request->width / dims[1]);
-    uint64_t total = each * data->counts[PART_TRAIN], count = MIN(total, MOST_PATCHES);
+    uint64_t total = each * data->counts[SPLIT_TRAIN], count = MIN(total, MOST_PATCHES);
     for (uint64_t i = 0; i < count; i++) {
         uint64_t index = count < total ? random_mix(i) % total : i;
-        image picture = dataset_picture(data, PART_TRAIN, (uint32_t)(index / each));
+        image picture = dataset_picture(data, SPLIT_TRAIN, (uint32_t)(index / each));
         double patch[MOST_VALUES] = {0};
         read_patch(&picture, request, (int)(index % down * (uint64_t)dims[0]),
                    (int)(index % each / down * (uint64_t)dims[1]), dims, patch);

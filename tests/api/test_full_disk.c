@@ -161,7 +161,7 @@ static bool load_pictures(void)
         dataset_open(test_path("set"), &(dataset_options){.watcher = &watcher}, &test_error);
     bool ok = data && dataset_load(data, &(preprocessing){true, 2, 2, 1}, NULL, &test_error);
     if (ok)
-        last_pixel = dataset_picture(data, PART_TRAIN, 0).pixels[3];
+        last_pixel = dataset_picture(data, SPLIT_TRAIN, 0).pixels[3];
     dataset_free(data);
     return ok;
 }

@@ -86,12 +86,12 @@ void expect_classes(dataset *data, const char *expected)
 {
     buffer text = {0};
     for (int label = 0; label < data->label_count; label++) {
-        int counts[PART_COUNT] = {0};
-        for (dataset_part part = 0; part < PART_COUNT; part++)
+        int counts[SPLIT_COUNT] = {0};
+        for (dataset_split part = 0; part < SPLIT_COUNT; part++)
             for (uint32_t i = 0; i < data->counts[part]; i++)
                 counts[part] += dataset_label(data, part, i) == label;
         buffer_printf(&text, "%s%s %d+%d", label ? ", " : "", data->labels[label],
-                      counts[PART_TRAIN], counts[PART_TEST]);
+                      counts[SPLIT_TRAIN], counts[SPLIT_TEST]);
     }
     ck_assert_str_eq(buffer_text(&text), expected);
     buffer_free(&text);

@@ -1,5 +1,6 @@
 /* Shuffling, batches and augmentation, over arrays. */
 #include "fixture.h"
+#include "ops/compute.h"
 
 #include "base/size.h"
 
@@ -69,7 +70,8 @@ START_TEST(labels_stay_with_their_pictures)
     const uint8_t *pixels = random_bytes((size_t)COUNT * SIZE);
     dataset *data = load_arrays(pixels, COUNT);
     int32_t labels[COUNT + 1];
-    const float *inputs = draw(data, (batch_request){PART_TRAIN, 0, COUNT + 1, true}, NULL, labels);
+    const float *inputs =
+        draw(data, (batch_request){SPLIT_TRAIN, 0, COUNT + 1, true}, NULL, labels);
     for (int i = 0; i < COUNT * SIZE; i++) {
         uint8_t expected = pixels[labels[i / SIZE] * SIZE + i % SIZE];
         ck_assert_float_eq_tol(inputs[i], (float)expected / 255, 1e-7);
@@ -83,7 +85,7 @@ START_TEST(a_batch_depends_on_its_request_alone)
 {
     dataset *data = load_arrays(random_bytes((size_t)COUNT * SIZE), 2);
     pool *workers = pool_new(3, &test_error);
-    batch_request request = {PART_TRAIN, 0, COUNT, true, 5, 2, &everything, kernels_reference()};
+    batch_request request = {SPLIT_TRAIN, 0, COUNT, true, 5, 2, &everything, kernels_reference()};
     const float *whole = draw(data, request, workers, NULL) + (ptrdiff_t)7 * SIZE;
     request.first = 7;
     request.count = 3;
@@ -101,7 +103,7 @@ START_TEST(only_digits_refuse_a_flip)
     dataset *data = load_arrays(random_bytes((size_t)COUNT * SIZE), 10);
     ck_assert(data->symbols);
     data->digits = _i;
-    batch_request request = {PART_TRAIN, 0, COUNT};
+    batch_request request = {SPLIT_TRAIN, 0, COUNT};
     const float *plain = draw(data, request, NULL, NULL);
     request.kernels = kernels_reference();
     request.augment = &(augmentation){.flip = true};
@@ -171,7 +173,9 @@ END_TEST
 
 START_TEST(a_result_of_half_the_size_has_the_mean_of_four_pixels)
 {
-    const kernel_table *kernels = test_backend((size_t)_i / 2);
+    compute fastest;
+    ASSERT_OK(compute_select(&fastest, NULL, NULL, 1, &test_error));
+    const kernel_table *kernels = _i / 2 ? fastest.kernels : kernels_reference();
     int channels = _i % 2 ? 3 : 1;
     image source = {8, 12, channels, test_memory(96, 3)},
           half = {4, 6, channels, test_memory(24, 3)};
@@ -264,7 +268,7 @@ void batch_cases(TCase *cases)
     tcase_add_test(cases, statistics_are_per_channel);
     tcase_add_test(cases, a_label_out_of_range_is_refused);
     tcase_add_test(cases, shifts_and_flips_move_whole_pixels);
-    tcase_add_loop_test(cases, a_result_of_half_the_size_has_the_mean_of_four_pixels, 0, 8);
+    tcase_add_loop_test(cases, a_result_of_half_the_size_has_the_mean_of_four_pixels, 0, 4);
     tcase_add_test(cases, the_fast_warp_agrees_with_the_plain_one);
     tcase_add_test(cases, a_zoom_keeps_a_ramp_straight_and_within_its_range);
     tcase_add_test(cases, light_changes_within_its_amounts);

@@ -44,8 +44,8 @@ START_TEST(idx_is_found_under_its_usual_spellings)
     ck_assert(!chdir(test_path(_i == 2 ? "." : "data/MNIST")));
     dataset *data = dataset_open(_i == 3 ? ".." : "mnist", &options, &test_error);
     ASSERT_OK(data && dataset_load(data, &(preprocessing){true, 1, 2, 1}, NULL, &test_error));
-    ck_assert_mem_eq(dataset_picture(data, PART_TRAIN, 1).pixels, "cd", 2);
-    ck_assert(dataset_label(data, PART_TEST, 0) == 1 && !data->was_split);
+    ck_assert_mem_eq(dataset_picture(data, SPLIT_TRAIN, 1).pixels, "cd", 2);
+    ck_assert(dataset_label(data, SPLIT_TEST, 0) == 1 && !data->was_split);
     expect_classes(data, "0 1+1, 1 1+1");
 }
 END_TEST
@@ -118,8 +118,8 @@ START_TEST(all_of_mnist_is_in_its_own_style)
         return;
     dataset *data = dataset_open("mnist", &options, &test_error);
     ASSERT_OK(data);
-    ck_assert(data->digits && data->counts[PART_TRAIN] == 60000 &&
-              data->counts[PART_TEST] == 10000);
+    ck_assert(data->digits && data->counts[SPLIT_TRAIN] == 60000 &&
+              data->counts[SPLIT_TEST] == 10000);
     ASSERT_OK(
         dataset_load(data, &(preprocessing){true, 28, 28, 1, .digit = true}, NULL, &test_error));
     ck_assert_msg(told.decoded == 0, "some digits were cleaned up");
@@ -139,7 +139,7 @@ START_TEST(cifar_planes_become_pixels)
     write_text("set/batches.meta.txt", "plane\r\ncar\r\n\r\n");
     dataset *data = open_set("set");
     ASSERT_OK(dataset_load(data, &(preprocessing){true, 32, 32, 3}, NULL, &test_error));
-    image picture = dataset_picture(data, PART_TRAIN, 1);
+    image picture = dataset_picture(data, SPLIT_TRAIN, 1);
     ck_assert_mem_eq(image_at(&picture, 1, 1), "\7\10\11", 3);
     expect_classes(data, "plane 3+1, car 1+0");
 

@@ -59,15 +59,15 @@ START_TEST(runs_at_the_same_time_do_not_disturb_each_other)
     pid_t other = fork();
     dataset *data = load_set("set");
     if (!other)
-        _exit(data->counts[PART_TRAIN] != 800);
+        _exit(data->counts[SPLIT_TRAIN] != 800);
     int status;
     ck_assert(waitpid(other, &status, 0) == other && status == 0);
     uint8_t before[4 * 4 * 3];
-    memcpy(before, dataset_picture(data, PART_TEST, 0).pixels, sizeof before);
+    memcpy(before, dataset_picture(data, SPLIT_TEST, 0).pixels, sizeof before);
     write_picture("cat/!.jpg", 1);
     dataset_free(load_set("set"));
     ck_assert(cache_file());
-    ck_assert_mem_eq(before, dataset_picture(data, PART_TEST, 0).pixels, sizeof before);
+    ck_assert_mem_eq(before, dataset_picture(data, SPLIT_TEST, 0).pixels, sizeof before);
     dataset_free(data);
 }
 END_TEST
@@ -140,14 +140,14 @@ START_TEST(training_and_prediction_see_the_same_numbers)
                            _i == 5, {1, 2, 3}, {255, 99, 7}};
     dataset *data = dataset_open(folder, &options, &test_error);
     ASSERT_OK(data);
-    dataset_limit(data, PART_TRAIN, 6);
-    dataset_limit(data, PART_TEST, 1);
+    dataset_limit(data, SPLIT_TRAIN, 6);
+    dataset_limit(data, SPLIT_TEST, 1);
     ASSERT_OK(dataset_load(data, &steps, NULL, &test_error));
     for (uint32_t i = 0; i < 6; i++) {
         float trained[20 * 24 * 3], predicted[20 * 24 * 3];
         char path[1024];
-        snprintf(path, sizeof path, "%s/%s", folder, dataset_file(data, PART_TRAIN, i));
-        dataset_fill(data, &(batch_request){PART_TRAIN, i, 1}, NULL, trained, NULL);
+        snprintf(path, sizeof path, "%s/%s", folder, dataset_file(data, SPLIT_TRAIN, i));
+        dataset_fill(data, &(batch_request){SPLIT_TRAIN, i, 1}, NULL, trained, NULL);
         ASSERT_OK(input_from_file(path, &steps, false, predicted, NULL, &test_error));
         ck_assert_mem_eq(trained, predicted, prepared_size(&steps) * sizeof(float));
     }

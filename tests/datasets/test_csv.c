@@ -106,7 +106,7 @@ START_TEST(pixel_tables_are_read)
     write_text("set/sample_submission.csv", "ImageId,Label\n1,0\n");
     dataset *data = load_set("set");
     ck_assert(data->kind == DATASET_PIXEL_CSV && data->height == 4 && data->channels == 1);
-    image picture = dataset_picture(data, PART_TEST, 0);
+    image picture = dataset_picture(data, SPLIT_TEST, 0);
     ck_assert(*image_at(&picture, 1, 1) == 9 && *image_at(&picture, 1, 2) == 255);
     expect_classes(data, "7 1+1, 10 1+1");
     ASSERT_TOLD("not used: ");
@@ -120,7 +120,7 @@ START_TEST(tables_can_give_the_test_part)
     write_text("set/train.csv", "id,label\n0,a\n1,b\n2,b\n");
     write_text("set/test.csv", "id,label\n0,b\n");
     dataset *data = open_set("set");
-    ck_assert_str_eq(dataset_file(data, PART_TEST, 0), "test/0.jpg");
+    ck_assert_str_eq(dataset_file(data, SPLIT_TEST, 0), "test/0.jpg");
     expect_classes(data, "a 1+0, b 2+1");
     write_text("set/all.csv",
                "file,kind,split\n0.jpg,a,train\n1.jpg,b,train\n2.jpg,a,val\n9.jpg,a,val\n");
@@ -134,8 +134,8 @@ START_TEST(a_row_looks_in_the_folder_of_its_part)
     write_pictures(_i ? "extra_train/*.jpg train/*.jpg test/*.jpg" : "train/*.jpg", 2);
     write_text("set/all.csv", "file,label,split\n0.jpg,a,train\n1.jpg,b,train\n0.jpg,b,test\n");
     dataset *data = open_set("set/all.csv");
-    ck_assert_str_eq(dataset_file(data, PART_TRAIN, 0), "train/0.jpg");
-    ck_assert_str_eq(dataset_file(data, PART_TEST, 0), _i ? "test/0.jpg" : "train/0.jpg");
+    ck_assert_str_eq(dataset_file(data, SPLIT_TRAIN, 0), "train/0.jpg");
+    ck_assert_str_eq(dataset_file(data, SPLIT_TEST, 0), _i ? "test/0.jpg" : "train/0.jpg");
     expect_classes(data, "a 1+0, b 1+1");
 }
 END_TEST
@@ -154,7 +154,7 @@ START_TEST(a_file_is_never_taken_for_its_namesake)
     write_picture("dog/2.jpg", 0);
     write_text("set/list.csv", "0.jpg,dog\n1.jpg,dog\n0.jpg,cat\n1.jpg,cat\ncat/2.jpg,cat\n");
     dataset *data = open_set("set/list.csv");
-    for (dataset_part part = PART_TRAIN; part <= PART_TEST; part++)
+    for (dataset_split part = SPLIT_TRAIN; part <= SPLIT_TEST; part++)
         for (uint32_t i = 0; i < data->counts[part]; i++)
             ck_assert_mem_eq(dataset_file(data, part, i),
                              data->labels[dataset_label(data, part, i)], 3);

@@ -157,7 +157,7 @@ START_TEST(mnist_is_downloaded_once)
     for (int run = 0; run < 2; run++) {
         dataset *data = dataset_open("mnist", &options, &test_error);
         ASSERT_OK(data);
-        ck_assert(data->counts[PART_TRAIN] == 60000 && strstr(data->location, "/cnn/mnist"));
+        ck_assert(data->counts[SPLIT_TRAIN] == 60000 && strstr(data->location, "/cnn/mnist"));
         dataset_free(data);
         setenv("CNN_DATA_MIRROR", "none", 1);
     }
@@ -192,7 +192,8 @@ START_TEST(a_downloaded_archive_is_unpacked_into_its_folder)
     test_write("home/cnn/cifar10/cifar-10-binary.tar.gz", archive.data, archive.size);
     dataset *data = dataset_open("cifar10", &options, &test_error);
     ASSERT_OK(data);
-    ck_assert(data->counts[PART_TRAIN] == 2 && data->counts[PART_TEST] == 1 && !path_is_file(path));
+    ck_assert(data->counts[SPLIT_TRAIN] == 2 && data->counts[SPLIT_TEST] == 1 &&
+              !path_is_file(path));
     dataset_free(data);
     buffer_free(&archive);
 }

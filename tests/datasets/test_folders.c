@@ -86,10 +86,10 @@ END_TEST
 static int count_common_tests(const dataset *first, const dataset *second)
 {
     int common = 0;
-    for (uint32_t i = 0; i < first->counts[PART_TEST]; i++)
-        for (uint32_t j = 0; j < second->counts[PART_TEST]; j++)
-            common +=
-                strcmp(dataset_file(first, PART_TEST, i), dataset_file(second, PART_TEST, j)) == 0;
+    for (uint32_t i = 0; i < first->counts[SPLIT_TEST]; i++)
+        for (uint32_t j = 0; j < second->counts[SPLIT_TEST]; j++)
+            common += strcmp(dataset_file(first, SPLIT_TEST, i),
+                             dataset_file(second, SPLIT_TEST, j)) == 0;
     return common;
 }
 
@@ -112,11 +112,11 @@ START_TEST(the_split_depends_on_the_seed_and_the_names_alone)
     dataset_free(other);
 
     dataset_hold_out(data, 0.25);
-    ck_assert_uint_eq(data->counts[PART_VALIDATION], 16);
+    ck_assert_uint_eq(data->counts[SPLIT_VALIDATION], 16);
     expect_classes(data, "cat 24+8, dog 24+8");
-    dataset_limit(copy, PART_TRAIN, 20);
-    ck_assert_uint_eq(copy->counts[PART_TRAIN], 20);
-    ck_assert(dataset_label(copy, PART_TRAIN, 0) != dataset_label(copy, PART_TRAIN, 19));
+    dataset_limit(copy, SPLIT_TRAIN, 20);
+    ck_assert_uint_eq(copy->counts[SPLIT_TRAIN], 20);
+    ck_assert(dataset_label(copy, SPLIT_TRAIN, 0) != dataset_label(copy, SPLIT_TRAIN, 19));
     dataset_free(copy);
 }
 END_TEST

@@ -3,6 +3,7 @@
 
 #include "base/size.h"
 #include "train/checkpoint.h"
+#include "train/train.h"
 
 #include <stdlib.h>
 

@@ -3,8 +3,8 @@
 
 #include "check/diagnose.h"
 #include "check/model_file.h"
-#include "formats/ends.h"
 #include "formats/export.h"
+#include "formats/model_io.h"
 #include "formats/tensorflow/tensorflow.h"
 #include "formats/tflite/tflite.h"
 #include "passes/passes.h"

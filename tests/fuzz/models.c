@@ -4,6 +4,7 @@
 
 #include "base/checksum.h"
 #include "base/size.h"
+#include "base/text.h"
 #include "formats/cnn/layout.h"
 #include "formats/export.h"
 #include "formats/load.h"
@@ -23,11 +24,6 @@ static const char *const sample_nets[] = {
     "input 6x6x3 classes 2\ndepthwise 3x3 dilation 2 padding 1\navgpool 3x2 stride 2x1 padding "
     "valid\ndense 3 bn\ndense classes\n",
 };
-
-static bytes text_bytes(const char *text)
-{
-    return (bytes){(const uint8_t *)text, strlen(text)};
-}
 
 /* A format need not hold every graph. */
 static bool add_export(workshop *shop, const graph *model, model_format format, dtype weights)

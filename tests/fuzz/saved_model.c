@@ -6,6 +6,7 @@
 
 #include "base/checksum.h"
 #include "base/size.h"
+#include "formats/load.h"
 #include "formats/tensorflow/encode.h"
 #include "formats/tensorflow/protobuf.h"
 #include "formats/tensorflow/schema.h"

@@ -211,7 +211,7 @@ READ = {
         },
         "set/faces.csv",
         BOTH,
-        "left out 10 rows of the second test part",
+        "left out 10 rows of the second test split",
     ),
     "100 rows above the data": (
         "{n}.png",

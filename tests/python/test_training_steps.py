@@ -44,7 +44,7 @@ def residual(x, weights):
 
 
 def write_batch(folder, channels):
-    """One batch as the whole training part, so that an epoch is a step."""
+    """One batch as the whole training split, so that an epoch is a step."""
     images = np.random.default_rng(0).integers(0, 256, (12, 14, 10, channels), np.uint8)
     labels = np.arange(len(images)) % CLASSES
     for index, (pixels, label) in enumerate(zip(images, labels, strict=True)):

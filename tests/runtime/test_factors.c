@@ -75,7 +75,7 @@ START_TEST(sharers_update_as_one_learner_does)
     ASSERT_OK(workers);
     sharer all[SHARERS + 1], *alone = &all[SHARERS];
     for (size_t k = 0; k < SHARERS; k++)
-        all[k] = start(span_share(batch, 1, k, SHARERS), batch, optimiser, workers);
+        all[k] = start(span_shard(batch, 1, k, SHARERS), batch, optimiser, workers);
     *alone = start((span){0, batch}, 0, optimiser, NULL);
 
     size_t count = alone->state.count;

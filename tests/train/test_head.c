@@ -66,9 +66,9 @@ static bool run_fit(sample_fit *fit)
 {
     compute machine;
     ASSERT_OK(compute_select(&machine, NULL, NULL, 1, &test_error));
-    workplace site = {&(dataset){.label_count = CLASSES}, &machine};
-    return head_fit(&(head_problem){fit->features, fit->labels, COUNT, WIDTH}, &site,
-                    &fit->solution, &test_error);
+    train_env env = {&(dataset){.label_count = CLASSES}, &machine};
+    return head_fit(&(head_problem){fit->features, fit->labels, COUNT, WIDTH}, &env, &fit->solution,
+                    &test_error);
 }
 
 static double plain_loss(const sample_fit *fit)
@@ -156,9 +156,9 @@ static bool fit_many(head_solution *solution, int *calls, double *loss)
                                 test_memory(MANY_CLASSES, sizeof(float))};
     compute machine;
     ASSERT_OK(compute_select(&machine, NULL, NULL, 1, &test_error));
-    workplace site = {&(dataset){.label_count = MANY_CLASSES}, &machine,
-                      .watcher = &(observer){count_down, NULL, calls}};
-    if (!head_fit(&(head_problem){features, labels, MANY_COUNT, MANY_WIDTH}, &site, solution,
+    train_env env = {&(dataset){.label_count = MANY_CLASSES}, &machine,
+                     .watcher = &(observer){count_down, NULL, calls}};
+    if (!head_fit(&(head_problem){features, labels, MANY_COUNT, MANY_WIDTH}, &env, solution,
                   &test_error))
         return false;
     for (int row = 0; row < MANY_COUNT; row++) {

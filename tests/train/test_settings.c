@@ -44,7 +44,7 @@ START_TEST(every_recipe_is_complete_for_every_net_and_size_of_set)
             train_settings settings = SETTINGS_UNSET;
             settings.recipe = _i % 2;
             dataset data = _i < 2 ? DIGITS : PHOTOS;
-            data.counts[PART_TRAIN] = count;
+            data.counts[SPLIT_TRAIN] = count;
             settings = completed(settings, &data, net_builtin_name(i));
             ck_assert(settings.epochs > 0 && settings.rate > 0);
             ck_assert(!(settings.flip && data.symbols));
@@ -97,17 +97,17 @@ START_TEST(a_run_that_cannot_fit_is_told_a_batch_that_can)
     graph *model = net_build(design, &(net_request){0}, &test_error);
     compute machine;
     ASSERT_OK(model && compute_select(&machine, NULL, NULL, 1, &test_error));
-    workplace site = {.machine = &machine};
+    train_env env = {.machine = &machine};
     const uint64_t available = 1U << 30;
     uint64_t needed;
     /* The second batch is too large even to plan. */
     uint32_t batch = _i ? 100000 : 256;
-    ASSERT_FAILS(budget_check(model, &settings, batch, &site, available, &needed, &test_error),
+    ASSERT_FAILS(budget_check(model, &settings, batch, &env, available, &needed, &test_error),
                  "would fit");
     batch = (uint32_t)strtoul(strstr(test_error.message, "--batch") + strlen("--batch"), NULL, 10);
-    ASSERT_OK(budget_check(model, &settings, batch, &site, available, &needed, &test_error));
-    ck_assert(!budget_check(model, &settings, 2 * batch, &site, available, &needed, &test_error));
-    ASSERT_FAILS(budget_check(model, &settings, 8, &site, 1 << 20, &needed, &test_error),
+    ASSERT_OK(budget_check(model, &settings, batch, &env, available, &needed, &test_error));
+    ck_assert(!budget_check(model, &settings, 2 * batch, &env, available, &needed, &test_error));
+    ASSERT_FAILS(budget_check(model, &settings, 8, &env, 1 << 20, &needed, &test_error),
                  "not even --batch 1");
     graph_free(model);
     net_free(design);

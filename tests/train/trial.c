@@ -25,7 +25,7 @@ static bool on_epoch(void *user, const epoch_result *result)
     return true;
 }
 
-static void make_part(dataset_arrays *arrays, dataset_part part, uint32_t count, int signal)
+static void make_part(dataset_arrays *arrays, dataset_split part, uint32_t count, int signal)
 {
     uint8_t *pixels = test_memory(count, (size_t)SIDE * SIDE);
     int32_t *labels = test_memory(count, sizeof *labels);
@@ -44,8 +44,8 @@ trial *new_trial(const char *out, int signal)
 {
     trial *test = test_memory(1, sizeof *test);
     test->arrays = (dataset_arrays){SIDE, SIDE, 1, CLASSES};
-    make_part(&test->arrays, PART_TRAIN, TRAIN_COUNT, signal);
-    make_part(&test->arrays, PART_TEST, TEST_COUNT, signal);
+    make_part(&test->arrays, SPLIT_TRAIN, TRAIN_COUNT, signal);
+    make_part(&test->arrays, SPLIT_TEST, TEST_COUNT, signal);
     test->watcher = (observer){on_progress, on_notice, test};
     test->job = (train_job){.arrays = &test->arrays,
                             .net_text = NET,

@@ -298,7 +298,7 @@ static void write_quantise(source *from)
 }
 
 /* Without its scale, a byte stands for the integer that it stores. */
-static void widen(c_exporter *writer, int index, const char *to, bool scaled)
+static void dequantise_values(c_exporter *writer, int index, const char *to, bool scaled)
 {
     const tensor *item = &writer->tensors[index];
     int zero = scaled ? coding_of(item).zero : item->type == DTYPE_I8 ? -INT8_MIN : 0;
@@ -310,7 +310,7 @@ void c_export_reals(c_exporter *writer, int index, const char *to)
 {
     const tensor *item = &writer->tensors[index];
     if (dtype_size(item->type) == 1)
-        widen(writer, index, to, is_quantised(item));
+        dequantise_values(writer, index, to, is_quantised(item));
     else
         c_call(writer, "scale_f32", "%s, %s, %zu, 1.0f", c_read(writer, index), to,
                shape_elements(&item->shape));
@@ -323,7 +323,8 @@ static void write_conversion(source *from)
         from->writer->known[from->node->inputs[0]].constant)
         write_view(from);
     else if (from->in_bytes && from->site.output->type == DTYPE_F32)
-        widen(from->writer, from->node->inputs[0], result(from), from->node->op == OP_DEQUANTISE);
+        dequantise_values(from->writer, from->node->inputs[0], result(from),
+                          from->node->op == OP_DEQUANTISE);
     else
         c_refuse(from->writer, "generated C casts only bytes to float32; export ONNX");
 }

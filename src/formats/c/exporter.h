@@ -15,7 +15,7 @@
 typedef struct c_tensor {
     int storage; /* the tensor that owns its bytes: itself, unless it is a view or made in place */
     arena_slot slot;
-    /* Its value if that is known; for widened weights, the narrow constant. */
+    /* Its value if that is known; for dequantised weights, the quantised constant. */
     const tensor *constant;
     const char *name;   /* once it has been declared */
     const node *reader; /* the last one */

@@ -4,7 +4,7 @@
 #include "base/path.h"
 #include "formats/c/exporter.h"
 #include "formats/c/text.h"
-#include "formats/ends.h"
+#include "formats/model_io.h"
 #include "ops/int8/integer.h"
 #include "ops/operands.h"
 

@@ -27,7 +27,7 @@ static shape each_shape(const infer_site *site)
     return input_shape(site, site->port);
 }
 
-static shape spelled_shape(const infer_site *site)
+static shape stated_shape(const infer_site *site)
 {
     return input_as_shape(site, 0);
 }
@@ -316,10 +316,10 @@ const op_rule array_rules[] = {
     {"ShapeN", "out_type=int32*N", shape_of_shape, fold_shape},
     {"Size", "out_type=int32", scalar_shape, fold_size},
     {"Rank", "int32", scalar_shape, fold_rank},
-    {"Fill", "T", spelled_shape, fold_fill},
-    {"RandomUniform RandomStandardNormal TruncatedNormal", "dtype", spelled_shape},
-    {"StatelessRandomUniform StatelessRandomUniformV2", "dtype=float32", spelled_shape},
-    {"RandomUniformInt", "Tout", spelled_shape},
+    {"Fill", "T", stated_shape, fold_fill},
+    {"RandomUniform RandomStandardNormal TruncatedNormal", "dtype", stated_shape},
+    {"StatelessRandomUniform StatelessRandomUniformV2", "dtype=float32", stated_shape},
+    {"RandomUniformInt", "Tout", stated_shape},
     {"BroadcastTo", "T", broadcast_to_shape},
     {"Reshape", "T", reshape_shape, fold_copy},
     {"ExpandDims", "T", expand_shape, fold_copy},

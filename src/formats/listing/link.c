@@ -188,7 +188,7 @@ int listing_require(listing *list, const char *name, cnn_error *error)
     return NO_TENSOR;
 }
 
-bool listing_link_keeping_ends(listing *list, cnn_error *error)
+bool listing_link_keeping_io(listing *list, cnn_error *error)
 {
     int input_count = list->input_count, count = input_count + list->output_count;
     struct named_end {

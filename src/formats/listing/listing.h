@@ -107,7 +107,7 @@ typedef struct listing {
     listing_format format;
     listing_node *nodes;           /* in the file's order; moves when a node is added */
     listing_tensor *tensors;       /* moves when a tensor is added */
-    listing_end *inputs, *outputs; /* those that the file declares, or see listing_find_ends */
+    listing_end *inputs, *outputs; /* those that the file declares, or see listing_find_io */
     listing_fault *faults;
     int node_count, tensor_count, input_count, output_count, fault_count;
 
@@ -150,7 +150,7 @@ bool listing_add_fault(listing *list, cnn_error *error, const char *kind, const 
  * faults "dangling_input" and "duplicate_name". */
 bool listing_link(listing *list, cnn_error *error);
 /* The same, keeping the inputs and outputs. */
-bool listing_link_keeping_ends(listing *list, cnn_error *error);
+bool listing_link_keeping_io(listing *list, cnn_error *error);
 /* Output `port` of a TensorFlow node, made now if no input has referred to it; or NO_TENSOR. */
 int listing_output(listing *list, int node_index, int port, cnn_error *error);
 

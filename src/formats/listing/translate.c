@@ -82,12 +82,12 @@ tensor translate_facts(translator *from, int index)
     return facts;
 }
 
-void translate_quantise_input(translator *from, int index, quantisation steps)
+void translate_quantise_input(translator *from, int index, quantisation mapping)
 {
     walker *work = (walker *)from;
-    from->build->model->tensors[index].quantisation = steps;
+    from->build->model->tensors[index].quantisation = mapping;
     for (int t = 0; t < work->trial_count && index < work->traced_tensors; t++)
-        work->trials[t][index].quantisation = steps;
+        work->trials[t][index].quantisation = mapping;
 }
 
 static int add_constant(walker *work, const listing_tensor *listed)

@@ -6,7 +6,8 @@
 #define LISTING_TRANSLATE_H
 
 #include "formats/listing/listing.h"
-#include "formats/load.h"
+#include "formats/load_options.h"
+#include "formats/sniff.h"
 #include "graph/builder.h"
 
 typedef struct translator translator;
@@ -56,7 +57,7 @@ int translate_tensor(translator *from, int listed);
  * is a constant, or follows from shapes that are fixed. After a failure its rank is 0. */
 tensor translate_facts(translator *from, int index);
 /* For an input of the graph that no node has read yet. */
-void translate_quantise_input(translator *from, int index, quantisation steps);
+void translate_quantise_input(translator *from, int index, quantisation mapping);
 
 /* Reads a tensor that must be known, into room for `most` numbers. Returns how many it has, or -1.
  */

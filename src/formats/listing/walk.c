@@ -223,7 +223,7 @@ static bool mark_inputs(listing *list, const bool *read, candidate *ends, cnn_er
     return true;
 }
 
-bool listing_find_ends(listing *list, cnn_error *error)
+bool listing_find_io(listing *list, cnn_error *error)
 {
     if (!listing_is_tensorflow(list))
         return true;

@@ -15,6 +15,6 @@ int *listing_order(const listing *list, region *memory, int *cyclic, cnn_error *
 
 /* If a TensorFlow listing declares no inputs, marks its placeholders, pictures first. If it
  * declares no outputs, marks the nodes whose values nothing reads, the likeliest first. */
-bool listing_find_ends(listing *list, cnn_error *error);
+bool listing_find_io(listing *list, cnn_error *error);
 
 #endif

@@ -91,18 +91,18 @@ static void set_window(const source *from, const int64_t *size, bool dilates)
 /* An int32 bias is in units of the input's scale times the weights', whatever it states. */
 static onnx_value *bias_of(const source *from)
 {
-    const quantisation *steps = &input_of(from, 1)->quantisation;
+    const quantisation *mapping = &input_of(from, 1)->quantisation;
     if (!known_of(from, 2)->constant)
         return plain_operand(from, 2);
     tensor bias = *known_of(from, 2)->constant;
-    if (bias.type == DTYPE_I32 && steps->count && is_quantised(from->input)) {
-        float *scales = onnx_allocate(from->build, (size_t)steps->count, sizeof *scales);
-        const int32_t *zeros = onnx_allocate(from->build, (size_t)steps->count, sizeof *zeros);
+    if (bias.type == DTYPE_I32 && mapping->count && is_quantised(from->input)) {
+        float *scales = onnx_allocate(from->build, (size_t)mapping->count, sizeof *scales);
+        const int32_t *zeros = onnx_allocate(from->build, (size_t)mapping->count, sizeof *zeros);
         if (!scales || !zeros)
             return NULL;
-        for (int i = 0; i < steps->count; i++)
-            scales[i] = from->input->quantisation.scales[0] * steps->scales[i];
-        bias.quantisation = (quantisation){steps->count, 0, scales, zeros};
+        for (int i = 0; i < mapping->count; i++)
+            scales[i] = from->input->quantisation.scales[0] * mapping->scales[i];
+        bias.quantisation = (quantisation){mapping->count, 0, scales, zeros};
     }
     shape form = SHAPE((int64_t)shape_elements(&bias.shape));
     return onnx_rearrange(from->writer, &bias, "bias", form, NULL, form);
@@ -433,7 +433,7 @@ static onnx_value *write_strided_slice(source *from)
         from->layout = ONNX_PLAIN;
     integer_list begin = integers_of(from, 1), end = integers_of(from, 2);
     integer_list step = integers_of(from, 3);
-    int64_t starts[MAX_RANK], ends[MAX_RANK], axes[MAX_RANK], steps[MAX_RANK];
+    int64_t starts[MAX_RANK], ends[MAX_RANK], axes[MAX_RANK], mapping[MAX_RANK];
     int rank = from->input->shape.rank, count = 0, axis = 0;
     for (int entry = 0; entry < begin.count && !from->build->failed; entry++) {
         if (has_bit(masks->ellipsis_mask, entry)) {
@@ -448,7 +448,7 @@ static onnx_value *write_strided_slice(source *from)
             ends[count] = has_bit(masks->end_mask, entry) ? far : end.values[entry];
             if (shrinks)
                 ends[count] = first == -1 ? INT32_MAX : first + 1;
-            steps[count] = shrinks ? 1 : stride;
+            mapping[count] = shrinks ? 1 : stride;
             axes[count++] = axis_in_layout(from, axis++, rank);
         }
     }
@@ -457,7 +457,7 @@ static onnx_value *write_strided_slice(source *from)
         inputs[1] = onnx_integers(from->build, "starts", starts, count);
         inputs[2] = onnx_integers(from->build, "ends", ends, count);
         inputs[3] = onnx_integers(from->build, "axes", axes, count);
-        inputs[4] = onnx_integers(from->build, "steps", steps, count);
+        inputs[4] = onnx_integers(from->build, "steps", mapping, count);
         y = onnx_node(from->build, from->op, inputs, COUNT_OF(inputs));
     }
     return reshapes ? onnx_reshape(from->writer, y, &from->output->shape) : y;

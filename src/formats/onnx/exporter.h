@@ -21,7 +21,7 @@ typedef struct onnx_tensor {
     onnx_layout layout;                  /* in which it was computed */
     onnx_value *exact;                   /* as it was computed, before any rounding */
     onnx_value *real[ONNX_LAYOUT_COUNT]; /* as ops read it; made on first use */
-    /* Its value if that is known; for widened weights, the narrow constant. */
+    /* Its value if that is known; for dequantised weights, the quantised constant. */
     const tensor *constant;
     /* Set if it is this image flattened channel by channel, for a dense layer to make up for. */
     const shape *flattened_image;

@@ -3,7 +3,7 @@
 
 #include "base/escape.h"
 #include "formats/onnx/exporter.h"
-#include "formats/record.h"
+#include "formats/sidecar.h"
 #include "formats/targets/lower.h"
 #include "formats/targets/lowering.h"
 #include "formats/tensorflow/protobuf.h"

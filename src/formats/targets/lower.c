@@ -2,7 +2,7 @@
  */
 #include "formats/targets/lower.h"
 
-#include "formats/ends.h"
+#include "formats/model_io.h"
 #include "formats/targets/lowering.h"
 #include "ops/operands.h"
 #include "passes/passes.h"
@@ -258,19 +258,19 @@ static bool wants_signed_bytes(const graph *model)
 static bool sign_bytes(graph *model, cnn_error *error)
 {
     for (tensor *item = model->tensors; item < model->tensors + model->tensor_count; item++) {
-        quantisation *steps = &item->quantisation;
-        if (item->type != DTYPE_U8 || !steps->count)
+        quantisation *mapping = &item->quantisation;
+        if (item->type != DTYPE_U8 || !mapping->count)
             continue;
         size_t size = item->data ? tensor_bytes(item) : 0;
-        int32_t *zeros = region_new(&model->memory, (size_t)steps->count, sizeof *zeros, error);
+        int32_t *zeros = region_new(&model->memory, (size_t)mapping->count, sizeof *zeros, error);
         uint8_t *data = region_new(&model->memory, size, 1, error);
         if (!zeros || !data)
             return false;
-        for (int i = 0; i < steps->count; i++)
-            zeros[i] = steps->zero_points[i] + INT8_MIN;
+        for (int i = 0; i < mapping->count; i++)
+            zeros[i] = mapping->zero_points[i] + INT8_MIN;
         for (size_t i = 0; i < size; i++)
             data[i] = ((const uint8_t *)item->data)[i] ^ 0x80;
-        steps->zero_points = zeros;
+        mapping->zero_points = zeros;
         item->data = item->data ? data : NULL;
         item->type = DTYPE_I8;
     }

@@ -2,7 +2,7 @@
  * Functions that return an int give a tensor, or NO_TENSOR with the error set. */
 #include "formats/targets/lower.h"
 
-#include "formats/ends.h"
+#include "formats/model_io.h"
 #include "graph/builder.h"
 #include "passes/edit.h"
 #include "passes/passes.h"
@@ -94,11 +94,11 @@ static bool add_front(graph *model, const picture_layout *layout, cnn_error *err
 /* The runtime copies a picture's bytes into a uint8 input, whatever the metadata says. */
 static bool takes_type_as_given(const tensor *input, const preprocessing *pixels)
 {
-    const quantisation *steps = &input->quantisation;
+    const quantisation *mapping = &input->quantisation;
     return input->type == DTYPE_F32 ||
            (input->type == DTYPE_U8 &&
-            target_takes_plain_bytes(steps->count ? steps->scales[0] : 1,
-                                     steps->count ? steps->zero_points[0] : 0, pixels->mean[0],
+            target_takes_plain_bytes(mapping->count ? mapping->scales[0] : 1,
+                                     mapping->count ? mapping->zero_points[0] : 0, pixels->mean[0],
                                      pixels->deviation[0]));
 }
 

@@ -4,7 +4,7 @@
 #include "base/size.h"
 #include "formats/targets/lowering.h"
 #include "ops/operands.h"
-#include "passes/narrow.h"
+#include "passes/quantise_constants.h"
 
 #include <math.h>
 
@@ -16,24 +16,24 @@
 /* Whether these are symmetric int8 weights of the layer, with a scale for each output channel. */
 static bool has_channel_scales(const graph *model, const node *layer, const tensor *weights)
 {
-    const quantisation *steps = &weights->quantisation;
+    const quantisation *mapping = &weights->quantisation;
     int rank = layer->op == OP_DENSE ? 2 : 4, first = layer->op == OP_DEPTHWISE ? 2 : rank - 1;
     if (!weights->data || weights->type != DTYPE_I8 || weights->shape.rank != rank ||
-        steps->count < 2 || steps->axis < first ||
-        (size_t)steps->count != shape_product(&weights->shape, first, rank))
+        mapping->count < 2 || mapping->axis < first ||
+        (size_t)mapping->count != shape_product(&weights->shape, first, rank))
         return false;
-    for (int c = 0; c < steps->count; c++)
-        if (steps->zero_points[c] != 0)
+    for (int c = 0; c < mapping->count; c++)
+        if (mapping->zero_points[c] != 0)
             return false;
     const tensor *bias = layer->input_count > 2 ? &model->tensors[layer->inputs[2]] : NULL;
-    return !bias || (bias->data && shape_elements(&bias->shape) == (size_t)steps->count);
+    return !bias || (bias->data && shape_elements(&bias->shape) == (size_t)mapping->count);
 }
 
-static float largest_scale(const quantisation *steps)
+static float largest_scale(const quantisation *mapping)
 {
     float largest = 0;
-    for (int c = 0; c < steps->count; c++)
-        largest = MAX(largest, steps->scales[c]);
+    for (int c = 0; c < mapping->count; c++)
+        largest = MAX(largest, mapping->scales[c]);
     return largest;
 }
 
@@ -58,15 +58,15 @@ static int add_rescaled(graph *model, int index, const float *ratios, size_t cha
 /* The layer's output has one scale anyway, so the channels with small weights lose little. */
 static bool lower_integer_dense(graph *model, node *layer, cnn_error *error)
 {
-    quantisation steps = model->tensors[layer->inputs[1]].quantisation;
-    size_t channels = (size_t)steps.count;
-    float scale = largest_scale(&steps);
+    quantisation mapping = model->tensors[layer->inputs[1]].quantisation;
+    size_t channels = (size_t)mapping.count;
+    float scale = largest_scale(&mapping);
     float bias_scale = scale * model->tensors[layer->inputs[0]].quantisation.scales[0];
     float *ratios = region_new(&model->memory, channels, sizeof *ratios, error);
     if (!ratios)
         return false;
     for (size_t c = 0; c < channels; c++)
-        ratios[c] = steps.scales[c] / scale;
+        ratios[c] = mapping.scales[c] / scale;
     for (int k = 1; k < layer->input_count; k++)
         if (!node_set_input(model, layer, k,
                             add_rescaled(model, layer->inputs[k], ratios, channels,
@@ -108,27 +108,27 @@ static bool append_with_factors(graph *model, node *layer, const float *factors,
  * weights keep their levels, and each channel's result is multiplied by what its scale lacks. */
 static bool lower_float_layer(graph *model, node *layer, int stored, cnn_error *error)
 {
-    quantisation steps = model->tensors[stored].quantisation;
-    size_t channels = (size_t)steps.count;
-    float scale = largest_scale(&steps);
+    quantisation mapping = model->tensors[stored].quantisation;
+    size_t channels = (size_t)mapping.count;
+    float scale = largest_scale(&mapping);
     float *factors = region_new(&model->memory, 2 * channels, sizeof *factors, error);
     const char *name = derived_name(model, layer->inputs[1], "float", error);
     if (!factors || !name)
         return false;
     bool alike = true;
     for (size_t c = 0; c < channels; c++)
-        alike &= steps.scales[c] >= ALIKE * scale;
+        alike &= mapping.scales[c] >= ALIKE * scale;
     float *ratios = factors + channels;
     for (size_t c = 0; c < channels; c++) {
-        factors[c] = alike ? 1 : MAX(steps.scales[c] / scale, LEAST_FACTOR);
-        ratios[c] = steps.scales[c] / scale / factors[c];
+        factors[c] = alike ? 1 : MAX(mapping.scales[c] / scale, LEAST_FACTOR);
+        ratios[c] = mapping.scales[c] / scale / factors[c];
     }
     int levels = add_rescaled(model, stored, ratios, channels, scale, error);
     return node_set_input(model, layer, 1,
                           graph_add_node(model, OP_DEQUANTISE, name, &levels, 1, NULL, error),
                           error) &&
            (alike ? graph_append_node(model, layer, error)
-                  : append_with_factors(model, layer, factors, steps.count, error));
+                  : append_with_factors(model, layer, factors, mapping.count, error));
 }
 
 static bool lower_layer(lowering *work, node *layer)

@@ -62,8 +62,8 @@ target_kind target_for_format(target_kind kind, model_format format);
 /* False if no target that a user can ask for has this name. */
 bool target_find(const char *name, target_kind *kind);
 
-/* Refuses a format, narrow weights in float layers, a type of input or a batch size that the target
- * is known to reject or to get wrong. A batch of 0 is the model's own. */
+/* Refuses a format, quantised weights in float layers, a type of input or a batch size that the
+ * target is known to reject or to get wrong. A batch of 0 is the model's own. */
 bool target_check_options(const target_profile *runtime, model_format format, dtype weights,
                           dtype boundary, int64_t batch, cnn_error *error);
 

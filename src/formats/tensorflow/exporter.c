@@ -135,27 +135,27 @@ dtype exported_type(const tensor *item)
 /* scale * (stored - zero point), with scales shaped to broadcast along their axis. */
 static void export_quantised(exporter *writer, const char *name, const tensor *item)
 {
-    const quantisation *steps = &item->quantisation;
+    const quantisation *mapping = &item->quantisation;
     shape form = {0};
     int64_t covered = 1;
     /* The scales of a depthwise filter span its last two axes. */
     int last = item->shape.rank - 1;
-    if (steps->count > 1 && item->shape.dims[steps->axis] == steps->count)
-        last = steps->axis;
-    form.rank = steps->count > 1 ? item->shape.rank : 0;
+    if (mapping->count > 1 && item->shape.dims[mapping->axis] == mapping->count)
+        last = mapping->axis;
+    form.rank = mapping->count > 1 ? item->shape.rank : 0;
     for (int axis = form.rank - 1; axis >= 0; axis--) {
-        form.dims[axis] = axis <= last && covered < steps->count ? item->shape.dims[axis] : 1;
+        form.dims[axis] = axis <= last && covered < mapping->count ? item->shape.dims[axis] : 1;
         covered *= form.dims[axis];
     }
-    float *zeros = allocate(writer, (size_t)steps->count, sizeof *zeros);
-    if (!zeros || covered != steps->count) {
+    float *zeros = allocate(writer, (size_t)mapping->count, sizeof *zeros);
+    if (!zeros || covered != mapping->count) {
         export_refuse(writer, "the scales of the weights do not fit their shape");
         return;
     }
     bool symmetric = true;
-    for (int i = 0; i < steps->count; i++) {
-        zeros[i] = (float)steps->zero_points[i];
-        symmetric &= steps->zero_points[i] == 0;
+    for (int i = 0; i < mapping->count; i++) {
+        zeros[i] = (float)mapping->zero_points[i];
+        symmetric &= mapping->zero_points[i] == 0;
     }
     const char *value = export_constant(writer, NULL, item->type, item->shape, item->data);
     value = export_cast(writer, NULL, value, item->type, DTYPE_F32);
@@ -163,7 +163,7 @@ static void export_quantised(exporter *writer, const char *name, const tensor *i
         value = export_plain(writer, NULL, "Sub", DTYPE_F32, value,
                              export_constant(writer, NULL, DTYPE_F32, form, zeros));
     export_plain(writer, name, "Mul", DTYPE_F32, value,
-                 export_constant(writer, NULL, DTYPE_F32, form, steps->scales));
+                 export_constant(writer, NULL, DTYPE_F32, form, mapping->scales));
 }
 
 const char *export_tensor(exporter *writer, int index)
@@ -215,12 +215,12 @@ static void infer_types_only(graph *model)
     }
 }
 
-/* Shapes are inferred on a widened copy, since compact weights do not run as they are. */
+/* Shapes are inferred on a dequantised copy, since compact weights do not run as they are. */
 static bool infer_what_is_known(graph *model, cnn_error *error)
 {
     infer_types_only(model);
     graph *wide = graph_copy(model, false, error);
-    if (!wide || !pass_widen(wide, error)) {
+    if (!wide || !pass_dequantise(wide, error)) {
         graph_free(wide);
         return false;
     }

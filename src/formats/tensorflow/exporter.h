@@ -54,7 +54,7 @@ const char *export_integers(exporter *writer, const int32_t *values, shape form)
 const char *export_tensor(exporter *writer, int index);
 /* The same as int32, the only type of index that every runtime has kernels for. */
 const char *export_indices(exporter *writer, int index);
-/* The type that export_tensor's result has: compact weights are widened. */
+/* The type that export_tensor's result has: compact weights are dequantised. */
 dtype exported_type(const tensor *item);
 
 #endif

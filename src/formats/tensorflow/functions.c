@@ -322,7 +322,7 @@ bool functions_inline(listing *list, cnn_error *error)
         .first_new_node = list->node_count,
         .error = error,
     };
-    bool ok = index_library(&work) && inline_all(&work) && listing_link_keeping_ends(list, error);
+    bool ok = index_library(&work) && inline_all(&work) && listing_link_keeping_io(list, error);
     name_map_free(&work.names);
     region_free(&work.scratch);
     return ok;

@@ -176,7 +176,7 @@ static void trace_forward(const importer *reader, bool trains, candidate *all)
 }
 
 /* Walks back from the loose ends and the layers, and collects those that nothing leads on from. */
-static int collect_ends(const importer *reader, bool trains, candidate *all, candidate *ends)
+static int collect_io(const importer *reader, bool trains, candidate *all, candidate *ends)
 {
     int count = 0;
     for (int i = reader->list->node_count - 1; i >= 0; i--) {
@@ -305,7 +305,7 @@ int *import_choose_outputs(importer *reader, int *count)
     trace_forward(reader, trains, all);
 
     bool declared = list->output_count > 0 && list->outputs[0].alias;
-    *count = declared ? list->output_count : collect_ends(reader, trains, all, ends);
+    *count = declared ? list->output_count : collect_io(reader, trains, all, ends);
     for (int i = 0; declared && i < *count; i++)
         ends[i] = all[list->outputs[i].tensor];
     if (*count == 0) {

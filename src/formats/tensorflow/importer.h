@@ -3,7 +3,8 @@
 #define FORMATS_TENSORFLOW_IMPORTER_H
 
 #include "formats/listing/listing.h"
-#include "formats/load.h"
+#include "formats/load_options.h"
+#include "formats/sniff.h"
 #include "formats/tensorflow/op_names.h"
 #include "graph/builder.h"
 

@@ -69,7 +69,7 @@ static map_item *sorted_map(listing *list, bytes message, uint32_t number, cnn_e
     return items;
 }
 
-static bool mark_ends(listing *list, bytes signature, uint32_t number, cnn_error *error)
+static bool mark_io(listing *list, bytes signature, uint32_t number, cnn_error *error)
 {
     const map_item *end = sorted_map(list, signature, number, error);
     for (; end && end->key; end++) {
@@ -103,8 +103,8 @@ static bool mark_signature(listing *list, bytes meta_graph, cnn_error *error)
         return FAIL(error, CNN_ERROR_UNSUPPORTED,
                     "the SavedModel has no signature; save it again with signatures=, or with "
                     "Keras's model.export()");
-    return !chosen || (mark_ends(list, chosen->value, SIGNATURE_INPUT, error) &&
-                       mark_ends(list, chosen->value, SIGNATURE_OUTPUT, error));
+    return !chosen || (mark_io(list, chosen->value, SIGNATURE_INPUT, error) &&
+                       mark_io(list, chosen->value, SIGNATURE_OUTPUT, error));
 }
 
 bool meta_graph_decode(listing *list, bytes meta_graph, cnn_error *error)
@@ -168,5 +168,5 @@ bool meta_graph_trim(listing *list, cnn_error *error)
         }
     }
     list->node_count = kept;
-    return (uses_library || drop_library(list, error)) && listing_link_keeping_ends(list, error);
+    return (uses_library || drop_library(list, error)) && listing_link_keeping_io(list, error);
 }

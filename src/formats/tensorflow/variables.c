@@ -168,5 +168,5 @@ bool variables_restore(listing *list, const char *prefix, cnn_error *error)
         simplify_reads(list);
     free((void *)targets);
     bundle_close(store);
-    return ok && listing_link_keeping_ends(list, error);
+    return ok && listing_link_keeping_io(list, error);
 }

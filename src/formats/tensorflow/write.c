@@ -15,7 +15,7 @@ bool tensorflow_encode(const graph *model, buffer *out, cnn_error *error)
 }
 
 /* Each tensor's key is its node's name. */
-static void encode_ends(const exporter *writer, uint32_t number, const int *tensors, int count)
+static void encode_io(const exporter *writer, uint32_t number, const int *tensors, int count)
 {
     buffer *out = writer->out;
     for (int i = 0; i < count; i++) {
@@ -39,8 +39,8 @@ static void encode_signature(const exporter *writer)
     size_t entry = proto_begin(out, META_GRAPH_SIGNATURE);
     proto_put_text(out, ENTRY_KEY, "serving_default");
     size_t signature = proto_begin(out, ENTRY_VALUE);
-    encode_ends(writer, SIGNATURE_INPUT, writer->model->inputs, writer->model->input_count);
-    encode_ends(writer, SIGNATURE_OUTPUT, writer->model->outputs, writer->model->output_count);
+    encode_io(writer, SIGNATURE_INPUT, writer->model->inputs, writer->model->input_count);
+    encode_io(writer, SIGNATURE_OUTPUT, writer->model->outputs, writer->model->output_count);
     proto_put_text(out, SIGNATURE_METHOD, "tensorflow/serving/predict");
     proto_end(out, signature);
     proto_end(out, entry);

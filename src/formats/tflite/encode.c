@@ -42,17 +42,17 @@ static void add_text(buffer *out, size_t table, int slot, const char *text)
     flat_add_text(out, flat_link(out, table, slot), text);
 }
 
-static void encode_quantisation(buffer *out, size_t link, const quantisation *steps)
+static void encode_quantisation(buffer *out, size_t link, const quantisation *mapping)
 {
     size_t table = flat_add_table(out, link, QUANTISATION_SLOTS);
-    size_t count = (size_t)steps->count;
-    flat_set(out, table, QUANTISATION_AXIS, count > 1 ? (uint32_t)steps->axis : 0);
-    flat_add_list(out, flat_link(out, table, QUANTISATION_SCALE), steps->scales, count,
+    size_t count = (size_t)mapping->count;
+    flat_set(out, table, QUANTISATION_AXIS, count > 1 ? (uint32_t)mapping->axis : 0);
+    flat_add_list(out, flat_link(out, table, QUANTISATION_SCALE), mapping->scales, count,
                   sizeof(float));
     size_t at = flat_add_list(out, flat_link(out, table, QUANTISATION_ZERO_POINT), NULL, count,
                               sizeof(int64_t));
     for (size_t i = 0; i < count && !out->failed; i++) {
-        int64_t point = steps->zero_points[i];
+        int64_t point = mapping->zero_points[i];
         memcpy(out->data + at + i * sizeof point, &point, sizeof point);
     }
 }
@@ -123,8 +123,8 @@ static void encode_codes(buffer *out, size_t root, const code_list *codes)
     }
 }
 
-static void encode_ends(buffer *out, size_t signature, int slot, const tflite_subgraph *subgraph,
-                        tflite_ints ends)
+static void encode_io(buffer *out, size_t signature, int slot, const tflite_subgraph *subgraph,
+                      tflite_ints ends)
 {
     size_t links = flat_add_tables(out, signature, slot, ends.count);
     for (int i = 0; i < ends.count; i++) {
@@ -139,8 +139,8 @@ static void encode_signature(buffer *out, size_t root, const tflite_subgraph *su
     size_t table =
         add_item(out, flat_add_tables(out, root, MODEL_SIGNATURES, 1), 0, SIGNATURE_SLOTS);
     add_text(out, table, SIGNATURE_KEY, "serving_default");
-    encode_ends(out, table, SIGNATURE_INPUTS, subgraph, subgraph->inputs);
-    encode_ends(out, table, SIGNATURE_OUTPUTS, subgraph, subgraph->outputs);
+    encode_io(out, table, SIGNATURE_INPUTS, subgraph, subgraph->inputs);
+    encode_io(out, table, SIGNATURE_OUTPUTS, subgraph, subgraph->outputs);
 }
 
 static void encode_data(buffer *out, size_t link, const tflite_tensor *item)

@@ -27,7 +27,7 @@ typedef struct export_rule {
     bool fuses; /* has a fused activation */
 } export_rule;
 
-/* Ops that lowering spells out have a rule only for their quantisation. */
+/* Ops that lowering decomposes have a rule only for their quantisation. */
 const export_rule *tflite_export_rule(op_kind op);
 
 /* Rewrites a graph so that each node is one operator, and stores all types and shapes in it. */

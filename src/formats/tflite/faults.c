@@ -63,11 +63,11 @@ static void inspect_size(inspector *state, const tflite_tensor *item, int bits)
 
 static void inspect_scales(inspector *state, const tflite_tensor *item)
 {
-    const quantisation *steps = &item->quantisation;
+    const quantisation *mapping = &item->quantisation;
     int32_t low = item->type == TFLITE_INT8 ? INT8_MIN : 0;
-    for (int i = 0; i < steps->count; i++) {
-        float scale = steps->scales[i];
-        int32_t zero = steps->zero_points[i];
+    for (int i = 0; i < mapping->count; i++) {
+        float scale = mapping->scales[i];
+        int32_t zero = mapping->zero_points[i];
         /* Converters give a scale of 0 to weights and biases that are all zero. */
         if (!isfinite(scale) || scale < 0 || (scale == 0 && item->data.size == 0)) {
             report(state, "bad_quantisation", item->name, "a quantisation scale is %g", scale);
@@ -83,19 +83,19 @@ static void inspect_scales(inspector *state, const tflite_tensor *item)
 
 static void inspect_quantisation(inspector *state, const tflite_tensor *item)
 {
-    const quantisation *steps = &item->quantisation;
+    const quantisation *mapping = &item->quantisation;
     int rank = item->shape.count;
-    if (item->zero_point_count != steps->count && item->zero_point_count != 1)
+    if (item->zero_point_count != mapping->count && item->zero_point_count != 1)
         report(state, "bad_quantisation", item->name,
-               "the quantisation has %d scales but %d zero points", steps->count,
+               "the quantisation has %d scales but %d zero points", mapping->count,
                item->zero_point_count);
-    else if (steps->axis < 0 || (steps->axis >= rank && (rank > 0 || steps->count > 1)))
+    else if (mapping->axis < 0 || (mapping->axis >= rank && (rank > 0 || mapping->count > 1)))
         report(state, "bad_quantisation", item->name,
-               "the quantised dimension is %d, but the rank is %d", steps->axis, rank);
-    else if (steps->count > 1 && steps->count != item->shape.items[steps->axis])
+               "the quantised dimension is %d, but the rank is %d", mapping->axis, rank);
+    else if (mapping->count > 1 && mapping->count != item->shape.items[mapping->axis])
         report(state, "bad_quantisation", item->name,
-               "the quantisation has %d scales for %d channels", steps->count,
-               item->shape.items[steps->axis]);
+               "the quantisation has %d scales for %d channels", mapping->count,
+               item->shape.items[mapping->axis]);
     else if (item->type == TFLITE_INT8 || item->type == TFLITE_UINT8 ||
              (item->type == TFLITE_INT32 && item->data.size > 0))
         inspect_scales(state, item);

@@ -32,7 +32,7 @@ static imported *find_end(importer *state, const char *name)
     return alike;
 }
 
-static bool mark_ends(importer *state, const load_options *ends)
+static bool mark_io(importer *state, const load_options *ends)
 {
     for (int i = 0; ends && i < ends->input_count + ends->output_count; i++) {
         bool is_input = i < ends->input_count;
@@ -177,7 +177,7 @@ bool import_find_needed(importer *state, const load_options *ends)
     state->is_cut = ends != NULL;
     if (!ends)
         mark_loose_ends(state);
-    if (!mark_ends(state, ends) || !import_fold_patterns(state))
+    if (!mark_io(state, ends) || !import_fold_patterns(state))
         return false;
     if (ends && ends->output_count == 0)
         drop_blocked_outputs(state, ends->watcher);

@@ -66,17 +66,18 @@ static float right_scalar(const importer *state, const tflite_operator *item)
 {
     if (!item || item->options.activation != FUSED_NONE)
         return NAN;
-    const tflite_operator *widening = maker(state, item, 1, BUILTIN_DEQUANTIZE);
-    const tflite_tensor *source = widening ? tflite_tensor_at(state->subgraph, widening->inputs, 0)
-                                           : tflite_tensor_at(state->subgraph, item->inputs, 1);
+    const tflite_operator *dequantiser = maker(state, item, 1, BUILTIN_DEQUANTIZE);
+    const tflite_tensor *source = dequantiser
+                                      ? tflite_tensor_at(state->subgraph, dequantiser->inputs, 0)
+                                      : tflite_tensor_at(state->subgraph, item->inputs, 1);
     dtype type = source ? tflite_type_of(source->type)->ours : DTYPE_COUNT;
     if (type == DTYPE_COUNT || source->data.size != dtype_size(type))
         return NAN;
     _Alignas(double) uint8_t aligned[sizeof(double)];
     double value = element_real(type, memcpy(aligned, source->data.data, source->data.size), 0);
-    const quantisation *steps = &source->quantisation;
-    if (steps->count > 0 && (type == DTYPE_I8 || type == DTYPE_U8))
-        value = (value - steps->zero_points[0]) * steps->scales[0];
+    const quantisation *mapping = &source->quantisation;
+    if (mapping->count > 0 && (type == DTYPE_I8 || type == DTYPE_U8))
+        value = (value - mapping->zero_points[0]) * mapping->scales[0];
     return (float)value;
 }
 

@@ -21,17 +21,17 @@ static int copy_quantisation(importer *state, int index, const tflite_tensor *so
 {
     if (index == NO_TENSOR || !is_quantised(source))
         return index;
-    quantisation steps = source->quantisation;
-    size_t count = (size_t)steps.count;
+    quantisation mapping = source->quantisation;
+    size_t count = (size_t)mapping.count;
     region *memory = &state->model->memory;
-    steps.scales = region_copy(memory, steps.scales, count * sizeof(float), state->error);
-    steps.zero_points =
-        region_copy(memory, steps.zero_points, count * sizeof(int32_t), state->error);
-    if (!steps.scales || !steps.zero_points)
+    mapping.scales = region_copy(memory, mapping.scales, count * sizeof(float), state->error);
+    mapping.zero_points =
+        region_copy(memory, mapping.zero_points, count * sizeof(int32_t), state->error);
+    if (!mapping.scales || !mapping.zero_points)
         return NO_TENSOR;
-    steps.axis = count > 1 ? steps.axis : 0;
+    mapping.axis = count > 1 ? mapping.axis : 0;
     state->model->tensors[index].type = type_of(source);
-    state->model->tensors[index].quantisation = steps;
+    state->model->tensors[index].quantisation = mapping;
     return index;
 }
 
@@ -56,10 +56,10 @@ int import_tensor(importer *state, int32_t index)
     if (item->value != NO_TENSOR)
         return item->value;
     if (item->source && item->source != stated) {
-        imported *narrow = &state->tensors[item->source - state->subgraph->tensors];
-        if (narrow->value == NO_TENSOR)
-            narrow->value = add_constant(state, item->source, tflite_initial_shape(item->source));
-        item->value = graph_add_node(state->model, OP_DEQUANTISE, stated->name, &narrow->value, 1,
+        imported *compact = &state->tensors[item->source - state->subgraph->tensors];
+        if (compact->value == NO_TENSOR)
+            compact->value = add_constant(state, item->source, tflite_initial_shape(item->source));
+        item->value = graph_add_node(state->model, OP_DEQUANTISE, stated->name, &compact->value, 1,
                                      NULL, state->error);
         return item->value;
     }

@@ -3,7 +3,8 @@
 #ifndef FORMATS_TFLITE_IMPORTER_H
 #define FORMATS_TFLITE_IMPORTER_H
 
-#include "formats/load.h"
+#include "formats/load_options.h"
+#include "formats/sniff.h"
 #include "formats/tflite/contents.h"
 #include "graph/builder.h"
 

@@ -119,7 +119,7 @@ static void note_aliases(const tflite_entry *entries, int count, const char **al
             aliases[entries[i].index] = entries[i].name;
 }
 
-static bool list_ends(listing *list, const tflite_contents *contents, cnn_error *error)
+static bool list_io(listing *list, const tflite_contents *contents, cnn_error *error)
 {
     const tflite_subgraph *subgraph = contents->subgraphs;
     int count = subgraph->tensor_count;
@@ -168,7 +168,7 @@ static bool fill(listing *list, bytes file, cnn_error *error)
         if (!listing_add_fault(list, error, fault->kind, fault->where, "%s", fault->message))
             return false;
     }
-    return list_ends(list, contents, error);
+    return list_io(list, contents, error);
 }
 
 listing *tflite_list(bytes file, cnn_error *error)

@@ -16,7 +16,7 @@
 typedef struct site {
     lowering *work;
     graph_builder *build;
-    int *widened; /* for each original tensor, its float form or NO_TENSOR */
+    int *dequantised; /* for each original tensor, its float form or NO_TENSOR */
     node item;
 } site;
 
@@ -172,13 +172,13 @@ static int requantised(site *state, int x)
     return typed_like(state, build_unary(state->build, OP_QUANTISE, x), state->item.output);
 }
 
-static int widened(site *state, int x)
+static int dequantised(site *state, int x)
 {
     const tensor *item = tensor_at(state, x);
     if (item->quantisation.count == 0 && item->type != DTYPE_F16)
         return x;
-    if (state->widened[x] != NO_TENSOR)
-        return state->widened[x];
+    if (state->dequantised[x] != NO_TENSOR)
+        return state->dequantised[x];
     /* DEQUANTIZE takes no int32, so a bias is converted now. */
     bool is_bias = item->data && item->type == DTYPE_I32;
     int wide = build_unary(state->build, OP_DEQUANTISE, x);
@@ -189,11 +189,11 @@ static int widened(site *state, int x)
     if (is_bias && !infer_value(&model->nodes[--model->node_count], model->tensors, NULL,
                                 &model->memory, state->build->error))
         return NO_TENSOR;
-    return state->widened[x] = wide;
+    return state->dequantised[x] = wide;
 }
 
 /* Axes and sizes have to be int32. */
-static int narrowed(site *state, int x)
+static int quantised_form(site *state, int x)
 {
     tensor item = *tensor_at(state, x);
     if (item.type != DTYPE_I64)
@@ -212,9 +212,9 @@ static bool convert_inputs(site *state, const export_rule *rule, bool in_float)
     node *item = &state->item;
     for (int i = 0; i < item->input_count; i++) {
         if (i >= rule->value_inputs)
-            item->inputs[i] = narrowed(state, item->inputs[i]);
+            item->inputs[i] = quantised_form(state, item->inputs[i]);
         else if (in_float)
-            item->inputs[i] = widened(state, item->inputs[i]);
+            item->inputs[i] = dequantised(state, item->inputs[i]);
         else if (rule->integer == INTEGER_SAME)
             item->inputs[i] = requantised(state, item->inputs[i]);
         if (item->inputs[i] == NO_TENSOR)
@@ -263,11 +263,11 @@ static bool lower_step(lowering *work, node *item)
 
 static bool lower_nodes(graph *model, cnn_error *error)
 {
-    int *widened = memory_new((size_t)model->tensor_count, sizeof *widened, error);
-    for (int i = 0; widened && i < model->tensor_count; i++)
-        widened[i] = NO_TENSOR;
-    bool ok = widened && lowering_walk(model, lower_step, widened, error);
-    free(widened);
+    int *dequantised = memory_new((size_t)model->tensor_count, sizeof *dequantised, error);
+    for (int i = 0; dequantised && i < model->tensor_count; i++)
+        dequantised[i] = NO_TENSOR;
+    bool ok = dequantised && lowering_walk(model, lower_step, dequantised, error);
+    free(dequantised);
     return ok;
 }
 

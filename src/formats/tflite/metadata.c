@@ -4,7 +4,7 @@
 
 #include "base/size.h"
 #include "base/text.h"
-#include "formats/record.h"
+#include "formats/sidecar.h"
 #include "formats/tflite/flatbuffer.h"
 #include "formats/tflite/metadata.h"
 #include "formats/tflite/schema.h"

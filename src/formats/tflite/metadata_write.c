@@ -2,8 +2,7 @@
 #include "formats/tflite/metadata.h"
 
 #include "base/size.h"
-#include "formats/ends.h"
-#include "formats/record.h"
+#include "formats/model_io.h"
 #include "formats/sidecar.h"
 #include "formats/targets/target.h"
 #include "formats/tflite/builder.h"

@@ -19,7 +19,7 @@ typedef struct exported {
     const node *reader; /* one of the nodes that use it */
     /* Set where it is the DEQUANTISE of a constant. That is written when it is used, since
      * weights need another layout. */
-    const tensor *narrow;
+    const tensor *compact;
 } exported;
 
 typedef struct exporter {
@@ -110,8 +110,8 @@ static int export_tensor(exporter *state, int index)
     if (item->index != NO_TENSOR)
         return item->index;
     item->index = add_tensor(state, &state->model->tensors[index]);
-    if (item->narrow)
-        item->index = add_dequantise(state, add_tensor(state, item->narrow), item->index);
+    if (item->compact)
+        item->index = add_dequantise(state, add_tensor(state, item->compact), item->index);
     return item->index;
 }
 
@@ -150,8 +150,8 @@ static bool has_channel_scales(op_kind kind, const tensor *weights)
 static int export_weights(exporter *state, const node *item)
 {
     const tensor *wide = &state->model->tensors[item->inputs[1]];
-    const tensor *narrow = state->tensors[item->inputs[1]].narrow;
-    const tensor *source = narrow ? narrow : wide;
+    const tensor *compact = state->tensors[item->inputs[1]].compact;
+    const tensor *source = compact ? compact : wide;
     shape form = weights_shape(item->op, &wide->shape);
     tensor real = {.type = DTYPE_F32, .shape = form};
     if (!source->data ||
@@ -168,8 +168,8 @@ static int export_weights(exporter *state, const node *item)
     int index = add_tensor(state, &turned);
     if (index != NO_TENSOR && item->op != OP_DEPTHWISE)
         state->file.tensors[index].transposed_rows = shape_product(&form, 1, form.rank);
-    return narrow ? add_dequantise(state, index, add_helper(state, item->output, "weights", real))
-                  : index;
+    return compact ? add_dequantise(state, index, add_helper(state, item->output, "weights", real))
+                   : index;
 }
 
 /* The XNNPACK delegate of TensorFlow 2.19 gives NaN for a float16 filter with a float32 bias. */
@@ -201,8 +201,8 @@ static int export_bias(exporter *state, const node *item)
     const tensor *all = state->model->tensors;
     const quantisation *x = &all[item->inputs[0]].quantisation;
     const quantisation *weights = &all[item->inputs[1]].quantisation;
-    const tensor *narrow = state->tensors[item->inputs[1]].narrow;
-    bool is_half = narrow && narrow->type == DTYPE_F16;
+    const tensor *compact = state->tensors[item->inputs[1]].compact;
+    bool is_half = compact && compact->type == DTYPE_F16;
     if (is_half && item->input_count > 2 && is_float_constant(&all[item->inputs[2]]))
         return export_half_bias(state, item->output, all[item->inputs[2]]);
     if (item->input_count > 2 && (x->count == 0 || all[item->inputs[2]].quantisation.count > 0))
@@ -324,7 +324,7 @@ static bool export_node(exporter *state, const node *item)
     if (state->tensors[item->output].index != NO_TENSOR)
         return true; /* it was fused */
     if (item->op == OP_DEQUANTISE && x->data) {
-        state->tensors[item->output].narrow = x;
+        state->tensors[item->output].compact = x;
         return true;
     }
     export_rule rule = *tflite_export_rule(item->op);
@@ -344,7 +344,7 @@ static bool export_node(exporter *state, const node *item)
     return add_operator(state, &rule, inputs, count, output, &options) != NO_TENSOR;
 }
 
-static bool export_ends(exporter *state, const int *ends, int count, tflite_ints *list)
+static bool export_io(exporter *state, const int *ends, int count, tflite_ints *list)
 {
     int32_t *items = region_new(&state->memory, (size_t)count, sizeof *items, state->error);
     *list = (tflite_ints){items, count};
@@ -384,13 +384,12 @@ static bool survey(exporter *state)
 static bool export_graph(exporter *state)
 {
     const graph *model = state->model;
-    if (!survey(state) ||
-        !export_ends(state, model->inputs, model->input_count, &state->file.inputs))
+    if (!survey(state) || !export_io(state, model->inputs, model->input_count, &state->file.inputs))
         return false;
     for (int i = 0; i < model->node_count; i++)
         if (!export_node(state, &model->nodes[i]))
             return FAIL_IN(state->error, "node '%s'", model->tensors[model->nodes[i].output].name);
-    return export_ends(state, model->outputs, model->output_count, &state->file.outputs);
+    return export_io(state, model->outputs, model->output_count, &state->file.outputs);
 }
 
 static bool write_file(const graph *model, bool with_metadata, buffer *out, cnn_error *error)

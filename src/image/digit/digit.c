@@ -105,8 +105,8 @@ static void place(const image *figure, const image *digit)
 static bool draw(const image *ink, box bounds, const image *digit, cnn_error *error)
 {
     /* Growing by r adds 2r to both the strokes' width and the figure's side. */
-    float share = STROKE_WIDTH / FIGURE_SIDE, side = (float)box_side(bounds);
-    float growth = MAX((share * side - stroke_width(ink)) / (1 - share), 0);
+    float fraction = STROKE_WIDTH / FIGURE_SIDE, side = (float)box_side(bounds);
+    float growth = MAX((fraction * side - stroke_width(ink)) / (1 - fraction), 0);
     int canvas_side = (int)lrintf(side + growth);
     int height = bounds.bottom - bounds.top, width = bounds.right - bounds.left;
     image canvas;

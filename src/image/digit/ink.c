@@ -8,7 +8,7 @@ enum {
     COARSE_SIDE = 96,   /* enough to tell dark strokes from light ones */
     WIDEST_STROKE = 3,  /* the picture's side is at least this many times a stroke's width */
     DARKEST_PAPER = 40, /* below this level, dividing by the light would only amplify noise */
-    FAINTEST_INK = 10,  /* of 255, as a share of the paper's brightness */
+    FAINTEST_INK = 10,  /* of 255, as a fraction of the paper's brightness */
     INK_OVER_NOISE = 6, /* ink stands this many spreads of the paper's grain above it */
     ROUNDING_NOISE = 3, /* and this many levels more */
     FLOOR_OVER_NOISE = 4,
@@ -113,7 +113,7 @@ bool ink_extract(const image *gray, bool cropped, cnn_error *error)
         image_free(&paper);
         return false;
     }
-    /* Noise is judged in levels, and ink as a share of the light that falls on it. */
+    /* Noise is judged in levels, and ink as a fraction of the light that falls on it. */
     for (size_t i = 0; i < image_area(gray); i++)
         gray->pixels[i] = paper.pixels[i] - gray->pixels[i];
     remove_grain(gray);

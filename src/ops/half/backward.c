@@ -214,7 +214,7 @@ static void pack_task(void *argument, size_t task, int thread)
     const geometry *sizes = &plan->grid->sizes;
     size_t in = sizes->in_channels, out = sizes->out_channels;
     size_t taps = sizes->down.taps * sizes->along.taps;
-    span pieces = span_share(filter_pieces(sizes), 1, task, job->tasks);
+    span pieces = span_shard(filter_pieces(sizes), 1, task, job->tasks);
     for (size_t piece = pieces.begin; piece < pieces.end; piece++) {
         size_t tap = piece % taps, first = piece / taps * PACK_CHANNELS;
         span depth = plan->tap_depths[tap];
@@ -361,7 +361,7 @@ static void part_task(void *argument, size_t part, int thread)
         norm && !(norm->site->fused & FUSE_POOL) ? norm->output_gradient : result->values;
     uint16_t *operands = (uint16_t *)(thread_memory(job, thread) + plan->operands_at);
     filter_sums sums = part_sums(job, part);
-    span bands = span_share(plan->grid->bands, 1, part, plan->parts);
+    span bands = span_shard(plan->grid->bands, 1, part, plan->parts);
     for (size_t band = bands.begin; band < bands.end; band++) {
         span lines = half_grid_band(plan->grid, band);
         take_band(job, lines, 0, part, operands, thread);
@@ -383,7 +383,7 @@ static void store_task(void *argument, size_t task, int thread)
     (void)thread;
     const backward_job *job = argument;
     filter_sums sums = part_sums(job, 0);
-    sums.panels = span_share(job->plan->filter.panels, 1, task, job->tasks);
+    sums.panels = span_shard(job->plan->filter.panels, 1, task, job->tasks);
     sums.values += sums.panels.begin * HALF_PANEL;
     filter_gradient_store(&job->plan->filter, &sums, job->call->input_gradients[1]);
 }
@@ -417,9 +417,9 @@ static void round_block_task(void *argument, size_t task, int thread)
     const half_backward *plan = job->plan;
     const filter_gradient *filter = &plan->filter;
     filter_sums sums = {
-        span_share(job->result.channels, HALF_LINE, task % plan->channel_blocks,
+        span_shard(job->result.channels, HALF_LINE, task % plan->channel_blocks,
                    plan->channel_blocks),
-        span_share(filter->panels, 2, task / plan->channel_blocks, plan->panel_blocks),
+        span_shard(filter->panels, 2, task / plan->channel_blocks, plan->panel_blocks),
         thread_memory(job, thread), plan->sum_stride};
     /* Between rounds, the blocks of sums wait in memory of their own. */
     float *kept = (float *)job->call->scratch + plan->blocks_at + task * plan->block_floats;
@@ -461,9 +461,9 @@ static void unfuse_task(void *argument, size_t task, int thread)
 {
     (void)thread;
     const backward_job *job = argument;
-    span share =
-        span_share(shape_elements(&job->call->site->output->shape), LINE_FLOATS, task, job->tasks);
-    layer_unfuse_gradient(job->call, share.begin, share.end);
+    span shard =
+        span_shard(shape_elements(&job->call->site->output->shape), LINE_FLOATS, task, job->tasks);
+    layer_unfuse_gradient(job->call, shard.begin, shard.end);
 }
 
 void half_backward_run(const half_backward *plan, const op_call *call)

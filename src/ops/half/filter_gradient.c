@@ -76,7 +76,7 @@ void filter_gradient_sum(const filter_gradient *plan, span lines, const uint16_t
     size_t cells = filter_gradient_cells(plan->grid, lines);
     size_t slabs = MAX(divide_up(cells, MOST_DEPTH), 1);
     for (size_t slab = 0; slab < slabs; slab++) {
-        span depth = span_share(cells, HALF_LINE, slab, slabs);
+        span depth = span_shard(cells, HALF_LINE, slab, slabs);
         kernels->product(&(half_product){
             .groups = half_groups(kernels, sums->channels.end - sums->channels.begin),
             .a = operands + sums->channels.begin * plan->transposed_row + depth.begin,

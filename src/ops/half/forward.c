@@ -28,7 +28,7 @@ static void pack_task(void *argument, size_t task, int thread)
     size_t channels = grid->sizes.out_channels, depth = grid->input.run_depth;
     size_t rows = grid->input.run_taps * grid->sizes.in_channels;
     size_t run_pieces = divide_up(depth, PACK_DEPTH);
-    span pieces = span_share(job->pieces, 1, task, job->tasks);
+    span pieces = span_shard(job->pieces, 1, task, job->tasks);
     for (size_t piece = pieces.begin; piece < pieces.end; piece++) {
         size_t run = piece / run_pieces, first = piece % run_pieces * PACK_DEPTH;
         half_source from = {job->filter + (run * rows + first) * channels, channels,

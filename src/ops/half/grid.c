@@ -213,7 +213,7 @@ static size_t band_start(const half_grid *grid, size_t band)
 {
     if (band >= grid->bands)
         return grid->lines;
-    size_t line = span_share(grid->lines, grid->line_unit, band, grid->bands).begin;
+    size_t line = span_shard(grid->lines, grid->line_unit, band, grid->bands).begin;
     return line + (grid->pooled ? line % grid->down.cells % 2 : 0);
 }
 

@@ -83,7 +83,7 @@ half_soon half_grid_input_under(const half_grid *grid, const float *x, span line
 /* The channels of a slice, in whole pairs of panels. */
 static inline span half_grid_slice(const half_grid *grid, size_t channels, size_t slice)
 {
-    return span_share(channels, (size_t)2 * HALF_PANEL, slice, grid->slices);
+    return span_shard(channels, (size_t)2 * HALF_PANEL, slice, grid->slices);
 }
 
 /* A stride of at least `count` values that is an odd number of cache lines. */

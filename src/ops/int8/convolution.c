@@ -174,9 +174,9 @@ static void product_task(void *job, size_t task, int thread)
     const int8_layer *layer = &state->layer;
     size_t part = task % state->pixel_parts, rest = task / state->pixel_parts;
     size_t group = rest / state->column_parts;
-    span pixels = span_share(state->pixels, layer->form->rows, part, state->pixel_parts);
+    span pixels = span_shard(state->pixels, layer->form->rows, part, state->pixel_parts);
     span columns =
-        span_share(state->group_outputs, STRIP, rest % state->column_parts, state->column_parts);
+        span_shard(state->group_outputs, STRIP, rest % state->column_parts, state->column_parts);
     uint8_t *panel = (uint8_t *)call->scratch + (size_t)thread * layer->thread_bytes;
     gather_panel(state, (const uint8_t *)call->inputs[0] + group * state->group_inputs, pixels,
                  panel);

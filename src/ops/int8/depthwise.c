@@ -154,10 +154,10 @@ static void filter_task(void *job, size_t task, int thread)
     span channels = {slice * state->slice_channels, slice + 1 < state->slices
                                                         ? (slice + 1) * state->slice_channels
                                                         : sizes->in_channels};
-    span columns = span_share(sizes->along.out, INT8_DEPTHWISE_PIXELS, rest % state->column_parts,
+    span columns = span_shard(sizes->along.out, INT8_DEPTHWISE_PIXELS, rest % state->column_parts,
                               state->column_parts);
     rest /= state->column_parts;
-    span rows = span_share(sizes->down.out, 1, rest % state->row_parts, state->row_parts);
+    span rows = span_shard(sizes->down.out, 1, rest % state->row_parts, state->row_parts);
     size_t image = rest / state->row_parts;
     const uint8_t *x = call->inputs[0];
     ring held = start_ring(state, x + image * sizes->down.in * sizes->along.in * sizes->in_channels,

@@ -20,7 +20,7 @@ enum {
     STRETCH_FLOATS = 4096
 };
 
-/* The share of a batch's statistics in the running ones. */
+/* The fraction of a batch's statistics in the running ones. */
 static const float MOMENTUM = 0.1F;
 
 /* The work is cut into lines: two rows of an image, or else a stretch of pixels. */
@@ -153,7 +153,7 @@ static span pixels_of(const norm_state *state, span lines)
 static span task_lines(const op_call *call, size_t task)
 {
     const norm_state *state = call->state;
-    return span_share(state->lines, 1, task, state->tasks);
+    return span_shard(state->lines, 1, task, state->tasks);
 }
 
 static void run_tasks(const op_call *call, pool_task *task)
@@ -200,7 +200,7 @@ static void normalise_task(void *argument, size_t task, int thread)
     const float *x = call->inputs[X], *residual = layer_residual(call);
     affine map = batch_norm_map(call);
     if (call->site->fused & FUSE_POOL) {
-        span rows = span_share(state->pool.batch * state->pool.down.out, 1, task, state->tasks);
+        span rows = span_shard(state->pool.batch * state->pool.down.out, 1, task, state->tasks);
         max_pool_rows(kernels, &state->pool, &map, x, rows, call->output, choices(call));
         return;
     }
@@ -223,14 +223,14 @@ static void forward(const op_call *call)
         run_tasks(call, moments_task);
     }
     const float *totals = site->training ? add_up_sums(call) : NULL, *centre = centre_of(call);
-    const double count = (double)state->pixels, share = 1 / count;
+    const double count = (double)state->pixels, fraction = 1 / count;
     const double unbiased = count / MAX(count - 1, 1);
     for (size_t c = 0; c < state->channels; c++) {
         double mean = running_mean[c], variance = running_variance[c];
         if (totals) {
-            double away = totals[c] * share;
+            double away = totals[c] * fraction;
             mean = centre[c] + away;
-            variance = totals[state->array_floats + c] * share - away * away;
+            variance = totals[state->array_floats + c] * fraction - away * away;
             variance = variance < 0 ? 0 : variance;
             running_mean[c] += MOMENTUM * ((float)mean - running_mean[c]);
             running_variance[c] += MOMENTUM * ((float)(variance * unbiased) - running_variance[c]);
@@ -315,7 +315,7 @@ static void pooled_sums_task(void *argument, size_t task, int thread)
     const op_call *call = argument;
     const norm_state *state = call->state;
     span pixels =
-        span_share(shape_product(&call->site->output->shape, 0, 3), 1, task, state->tasks);
+        span_shard(shape_product(&call->site->output->shape, 0, 3), 1, task, state->tasks);
     norm_gradient norm = {{.channels = state->channels, .clamp = layer_clamp(call->site)},
                           .mean = call->inputs[OFFSET]};
     size_t at = pixels.begin * state->channels;
@@ -379,9 +379,9 @@ static void backward(const op_call *call)
     for (size_t c = 0; c < state->channels; c++) {
         double inverse = array(call, INVERSE_DEVIATION)[c], offset_gradient = totals[c];
         double scale_gradient = totals[state->array_floats + c] * (pooled ? 1 / scale[c] : inverse);
-        double share = array(call, FACTOR)[c] * each;
-        array(call, SLOPE)[c] = (float)(-share * scale_gradient * inverse);
-        array(call, INTERCEPT)[c] = (float)(-share * offset_gradient);
+        double fraction = array(call, FACTOR)[c] * each;
+        array(call, SLOPE)[c] = (float)(-fraction * scale_gradient * inverse);
+        array(call, INTERCEPT)[c] = (float)(-fraction * offset_gradient);
         if (call->input_gradients[SCALE])
             call->input_gradients[SCALE][c] = (float)scale_gradient;
         if (call->input_gradients[OFFSET])

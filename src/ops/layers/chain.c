@@ -258,7 +258,7 @@ static void forward_task(void *argument, size_t task, int thread)
 {
     const op_call *call = argument;
     const chain_state *state = call->state;
-    span band = span_share(state->sizes.down.out, 1, task % state->bands, state->bands);
+    span band = span_shard(state->sizes.down.out, 1, task % state->bands, state->bands);
     strip job = {.call = call,
                  .state = state,
                  .image = task / state->bands,

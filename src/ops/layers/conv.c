@@ -101,9 +101,9 @@ static void swish_task(void *argument, size_t task, int thread)
 {
     (void)thread;
     const op_call *call = argument;
-    span share = span_share(shape_elements(&call->site->output->shape), LINE_FLOATS, task,
+    span shard = span_shard(shape_elements(&call->site->output->shape), LINE_FLOATS, task,
                             (size_t)call->site->compute.threads);
-    layer_swish(call->site, (float *)call->output + share.begin, share.end - share.begin);
+    layer_swish(call->site, (float *)call->output + shard.begin, shard.end - shard.begin);
 }
 
 static void forward(const op_call *call)

@@ -137,8 +137,8 @@ static void forward_task(void *argument, size_t part, int thread)
 {
     const op_call *call = argument;
     const direct_state *state = call->state;
-    span share = span_share(state->sizes.batch * state->bands, 1, part, state->parts);
-    for (size_t index = share.begin; index < share.end; index++) {
+    span shard = span_shard(state->sizes.batch * state->bands, 1, part, state->parts);
+    for (size_t index = shard.begin; index < shard.end; index++) {
         direct_band band = copy_band(call, index, thread);
         conv_result result = conv_result_of(call, &state->sizes, false);
         size_t at = narrow(state, index, &result);
@@ -188,8 +188,8 @@ static void backward_task(void *argument, size_t part, int thread)
     const direct_state *state = call->state;
     float *sums = (float *)call->scratch + state->sums_at + part * state->sum_floats;
     memset(sums, 0, state->sum_floats * sizeof *sums);
-    span share = span_share(state->sizes.batch * state->bands, 1, part, state->parts);
-    for (size_t index = share.begin; index < share.end; index++) {
+    span shard = span_shard(state->sizes.batch * state->bands, 1, part, state->parts);
+    for (size_t index = shard.begin; index < shard.end; index++) {
         direct_band band = copy_band(call, index, thread);
         conv_result result = conv_result_of(call, &state->sizes, true);
         size_t at = narrow(state, index, &result);

@@ -36,18 +36,18 @@ static void forward_task(void *argument, size_t task, int thread)
     const op_call *call = argument;
     const geometry *sizes = call->state;
     const kernel_table *kernels = call->site->compute.kernels;
-    span share = span_share(sizes->out_channels, LINE_FLOATS, task, count_tasks(call));
-    size_t count = share.end - share.begin;
+    span shard = span_shard(sizes->out_channels, LINE_FLOATS, task, count_tasks(call));
+    size_t count = shard.end - shard.begin;
     const float *bias = layer_bias(call), *residual = layer_residual(call);
-    float *y = (float *)call->output + share.begin;
+    float *y = (float *)call->output + shard.begin;
     /* The residual may lie where the result goes, so it comes first. */
     if (residual)
-        kernels->add(residual + share.begin, NULL, y, count, NO_LIMITS);
+        kernels->add(residual + shard.begin, NULL, y, count, NO_LIMITS);
     else
         memset(y, 0, count * sizeof *y);
-    kernels->gemv(call->inputs[0], (const float *)call->inputs[1] + share.begin,
+    kernels->gemv(call->inputs[0], (const float *)call->inputs[1] + shard.begin,
                   sizes->out_channels, sizes->in_channels, count, y);
-    kernels->add(y, bias ? bias + share.begin : NULL, y, count, layer_clamp(call->site));
+    kernels->add(y, bias ? bias + shard.begin : NULL, y, count, layer_clamp(call->site));
     layer_swish(call->site, y, count);
 }
 

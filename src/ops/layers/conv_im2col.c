@@ -240,9 +240,9 @@ static void forward_task(void *argument, size_t task, int thread)
     const im2col_state *state = call->state;
     const kernel_table *kernels = call->site->compute.kernels;
     span pixels =
-        span_share(state->pixels, kernels->tile_rows, task % state->blocks, state->blocks);
+        span_shard(state->pixels, kernels->tile_rows, task % state->blocks, state->blocks);
     span columns =
-        span_share(state->out, state->filter.width, task / state->blocks, state->column_parts);
+        span_shard(state->out, state->filter.width, task / state->blocks, state->column_parts);
     const float *packed = state->packed ? state->packed : call->scratch;
     const float *bias = layer_bias(call), *residual = layer_residual(call);
     limits clamp = layer_clamp(call->site);
@@ -337,10 +337,10 @@ static void backward_task(void *argument, size_t part, int thread)
     float *sums = (float *)call->scratch + state->sums_at + part * state->sum_floats;
     memset(sums, 0, state->sum_floats * sizeof *sums);
 
-    span share = span_share(state->pixels, state->part_unit, part, state->parts);
-    size_t cleared = share.begin / image_pixels;
-    for (size_t first = share.begin; first < share.end; first += state->block) {
-        span pixels = {first, MIN(first + state->block, share.end)};
+    span shard = span_shard(state->pixels, state->part_unit, part, state->parts);
+    size_t cleared = shard.begin / image_pixels;
+    for (size_t first = shard.begin; first < shard.end; first += state->block) {
+        span pixels = {first, MIN(first + state->block, shard.end)};
         float *dx = state->pointwise || call->accumulate ? NULL : call->input_gradients[0];
         for (; dx && cleared * image_pixels < pixels.end; cleared++)
             memset(dx + cleared * image_floats, 0, image_floats * sizeof *dx);

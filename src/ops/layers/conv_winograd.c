@@ -360,13 +360,13 @@ static block start_block(const pass_job *shared, size_t part, int thread)
 static void run_blocks(block job, size_t slice, span positions)
 {
     const winograd_plan *plan = job.plan;
-    job.slice = span_share(job.pass->filter.columns, job.pass->filter.width, slice, plan->slices);
+    job.slice = span_shard(job.pass->filter.columns, job.pass->filter.width, slice, plan->slices);
     job.filter += job.slice.begin * job.pass->filter.depth;
     span tiles = job.tiles;
     size_t count = tiles.end - tiles.begin, blocks = divide_up(count, plan->block);
     for (size_t index = 0; index < blocks; index++) {
-        span share = span_share(count, job.kernels->tile_rows, index, blocks);
-        job.tiles = (span){tiles.begin + share.begin, tiles.begin + share.end};
+        span shard = span_shard(count, job.kernels->tile_rows, index, blocks);
+        job.tiles = (span){tiles.begin + shard.begin, tiles.begin + shard.end};
         job.first_sums = index == 0;
         if (!plan->staged)
             enter_domain(&job);
@@ -391,7 +391,7 @@ static span tiles_of_part(const block *job)
            : plan->staged               ? plan->tiles_across
            : plan->tiles < parts * unit ? 1
                                         : unit;
-    return span_share(plan->tiles, unit, job->part, parts);
+    return span_shard(plan->tiles, unit, job->part, parts);
 }
 
 static void whole_pass_task(void *argument, size_t task, int thread)
@@ -435,7 +435,7 @@ static void opening_task(void *argument, size_t task, int thread)
     size_t pieces = pieces_due(shared);
     if (task >= pieces) {
         block job = start_block(shared, task - pieces, thread);
-        job.tiles = span_share(plan->tiles, plan->tiles_across, job.part, plan->stage_parts);
+        job.tiles = span_shard(plan->tiles, plan->tiles_across, job.part, plan->stage_parts);
         enter_domain(&job);
     } else if (WITH_TRAINING && shared->backward) {
         winograd_transpose_piece(call, task, thread);

@@ -191,9 +191,9 @@ static void forward_task(void *argument, size_t task, int thread)
     const dense_state *state = call->state;
     const kernel_table *kernels = call->site->compute.kernels;
     size_t part = task / state->column_blocks;
-    span depth = span_share(state->in, 1, part, state->depth_parts);
+    span depth = span_shard(state->in, 1, part, state->depth_parts);
     span columns =
-        span_share(state->out, LINE_FLOATS, task % state->column_blocks, state->column_blocks);
+        span_shard(state->out, LINE_FLOATS, task % state->column_blocks, state->column_blocks);
     const float *x = call->inputs[0], *weights = (const float *)call->inputs[1] + columns.begin;
     float *sums = partial_sums(call, part) + columns.begin;
 
@@ -227,7 +227,7 @@ static void finish_task(void *argument, size_t task, int thread)
     const op_call *call = argument;
     const dense_state *state = call->state;
     const kernel_table *kernels = call->site->compute.kernels;
-    span rows = span_share(state->rows, 1, task, state->finish_tasks);
+    span rows = span_shard(state->rows, 1, task, state->finish_tasks);
     size_t at = rows.begin * state->out, count = rows.end * state->out - at;
     float *y = (float *)call->output + at;
     for (size_t part = 1; part < state->depth_parts; part++)
@@ -363,7 +363,7 @@ static void pack_task(void *argument, size_t task, int thread)
     (void)thread;
     const op_call *call = argument;
     const dense_state *state = call->state;
-    span columns = span_share(state->out, PACKED_COLUMNS, task, state->pack_tasks);
+    span columns = span_shard(state->out, PACKED_COLUMNS, task, state->pack_tasks);
     size_t count = columns.end - columns.begin;
     for (size_t at = 0; at < state->rows * state->out; at += state->out)
         layer_unfuse_gradient(call, at + columns.begin, at + columns.end);

@@ -95,7 +95,7 @@ static void forward_task(void *argument, size_t task, int thread)
     const depthwise_state *state = call->state;
     const geometry *sizes = &state->sizes;
     const float *x = state->multiplier > 1 ? call->scratch : call->inputs[0];
-    span lines = span_share(sizes->batch * sizes->down.out, 1, task, state->tasks);
+    span lines = span_shard(sizes->batch * sizes->down.out, 1, task, state->tasks);
     for (size_t line = lines.begin; line < lines.end;) {
         size_t image = line / sizes->down.out, row = line % sizes->down.out;
         span rows = {row, MIN(row + lines.end - line, sizes->down.out)};
@@ -174,7 +174,7 @@ static void backward_task(void *argument, size_t part, int thread)
     const float *x = state->multiplier > 1 ? call->scratch : call->inputs[0];
     float *sums = (float *)call->scratch + state->sums_at + part * state->part_floats;
     memset(sums, 0, state->part_floats * sizeof *sums);
-    span images = span_share(sizes->batch, 1, part, state->parts);
+    span images = span_shard(sizes->batch, 1, part, state->parts);
     for (size_t image = images.begin; image < images.end; image++) {
         size_t at = image * pixels * channels;
         layer_unfuse_gradient(call, at, at + pixels * channels);

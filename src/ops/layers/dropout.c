@@ -12,10 +12,10 @@ enum {
 
 static bool infer(const op_site *site, tensor *output, cnn_error *error)
 {
-    float share = site->node->attributes.alpha;
-    if (!(share >= 0 && share < 1))
+    float fraction = site->node->attributes.alpha;
+    if (!(fraction >= 0 && fraction < 1))
         return FAIL(error, CNN_ERROR_INVALID, "the dropped share must be from 0 to below 1, not %g",
-                    share);
+                    fraction);
     output->shape = site->inputs[0]->shape;
     return layer_require_float(site, output, error);
 }

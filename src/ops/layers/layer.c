@@ -81,10 +81,10 @@ static void sum_task(void *argument, size_t task, int thread)
 {
     (void)thread;
     const sum_job *job = argument;
-    span share = span_share(job->count, LINE_FLOATS, task, job->tasks);
-    const float *first = job->first + share.begin;
-    float *sum = job->sum + share.begin;
-    size_t count = share.end - share.begin;
+    span shard = span_shard(job->count, LINE_FLOATS, task, job->tasks);
+    const float *first = job->first + shard.begin;
+    float *sum = job->sum + shard.begin;
+    size_t count = shard.end - shard.begin;
     job->kernels->add(first, job->parts > 1 ? first + job->stride : NULL, sum, count, NO_LIMITS);
     for (size_t part = 2; part < job->parts; part++)
         job->kernels->add(sum, first + part * job->stride, sum, count, NO_LIMITS);

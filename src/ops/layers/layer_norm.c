@@ -58,7 +58,7 @@ static void part_task(void *argument, size_t part, int thread)
     const op_call *call = argument;
     const op_site *site = call->site;
     size_t channels = channels_of(site);
-    span rows = span_share(rows_of(site), 1, part, count_parts(site));
+    span rows = span_shard(rows_of(site), 1, part, count_parts(site));
     size_t at = rows.begin * channels;
     norm_rows block = {(const float *)call->inputs[X] + at,
                        rows.end - rows.begin,

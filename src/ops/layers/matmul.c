@@ -60,9 +60,9 @@ void matmul_by(void (*gemm)(const gemm_block *), const compute *target, const ge
     size_t tiles = MIN(block_floats / slice_depth / kernels->tile_rows, MOST_TILES);
     size_t bands = divide_up(product->rows, tiles * kernels->tile_rows);
     for (size_t band = 0; band < bands; band++) {
-        span rows = span_share(product->rows, kernels->tile_rows, band, bands);
+        span rows = span_shard(product->rows, kernels->tile_rows, band, bands);
         for (size_t slice = 0; slice < slices; slice++) {
-            span depth = span_share(product->depth, 1, slice, slices);
+            span depth = span_shard(product->depth, 1, slice, slices);
             bool last = slice + 1 == slices;
             gemm_block block = *product;
             block.rows = rows.end - rows.begin;

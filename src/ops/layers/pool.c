@@ -106,9 +106,9 @@ static cells cells_of(const geometry *sizes, size_t line, size_t column)
 
 static void divide_by_count(float *values, size_t channels, cells under)
 {
-    float share = 1 / (float)(under.height * under.width);
+    float fraction = 1 / (float)(under.height * under.width);
     for (size_t c = 0; c < channels; c++)
-        values[c] *= share;
+        values[c] *= fraction;
 }
 
 static void average_line(const op_call *call, size_t line)
@@ -134,7 +134,7 @@ static void forward_task(void *argument, size_t task, int thread)
     (void)thread;
     const op_call *call = argument;
     const pool_state *state = call->state;
-    span lines = span_share(state->sizes.batch * state->sizes.down.out, 1, task, state->tasks);
+    span lines = span_shard(state->sizes.batch * state->sizes.down.out, 1, task, state->tasks);
     const affine unchanged = {.channels = state->sizes.in_channels, .clamp = NO_LIMITS};
     if (call->site->node->op == OP_MAX_POOL)
         max_pool_rows(call->site->compute.kernels, &state->sizes, &unchanged, call->inputs[0],

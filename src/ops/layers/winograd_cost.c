@@ -7,8 +7,8 @@
 static const double TRANSFORM_CYCLES = 2.6, SPILLED_TRANSFORM_CYCLES = 3.4;
 /* To move one float of a transformed filter, from the last cache or from beyond it. */
 static const double FILTER_CYCLES = 0.3, LARGE_FILTER_CYCLES = 0.6, LARGE_FILTER_FLOATS = 2e6;
-/* The share of that which the products do not hide when a later block reads the filter again. */
-static const double REREAD_SHARE = 0.3;
+/* The fraction of that which the products do not hide when a later block reads the filter again. */
+static const double REREAD_FRACTION = 0.3;
 /* A filter that is only read is fetched during the products, which hides this much of either. */
 static const double FETCHED_AHEAD = 0.85;
 
@@ -67,7 +67,7 @@ static double pass_cycles(const op_site *site, const winograd_plan *plan, bool b
                   0.85 * (double)compute_second_cache_floats(&site->compute);
     double transforms = tiles * vectors * (spills ? SPILLED_TRANSFORM_CYCLES : TRANSFORM_CYCLES);
 
-    double moves = products * (1 + REREAD_SHARE * (block_count - 1));
+    double moves = products * (1 + REREAD_FRACTION * (block_count - 1));
     if (!conv_constant_filter(site))
         moves += products * 1.5;
     double weights = (double)from * (double)to;

@@ -1,10 +1,10 @@
 /* Finds copies and wrong labels in a loaded data set, and shows them on a page. The pictures are
- * numbered through: those of the training part, and then those of the test part. */
+ * numbered through: those of the training split, and then those of the test split. */
 #ifndef TRAIN_AUDIT_AUDIT_H
 #define TRAIN_AUDIT_AUDIT_H
 
 #include "graph/graph.h"
-#include "train/workplace.h"
+#include "train/env.h"
 
 /* Every page has this near its start. */
 #define AUDIT_MARK ": audit of the data set</title>"
@@ -42,7 +42,7 @@ static inline bool findings_add(findings *list, finding item, cnn_error *error)
 }
 
 typedef struct audited {
-    dataset_part part;
+    dataset_split part;
     uint32_t index;
     int label;
     bool is_test; /* a split by the seed does not count */
@@ -50,27 +50,27 @@ typedef struct audited {
 
 static inline uint32_t audited_count(const dataset *data)
 {
-    return data->counts[PART_TRAIN] + data->counts[PART_TEST];
+    return data->counts[SPLIT_TRAIN] + data->counts[SPLIT_TEST];
 }
 
 static inline audited audited_at(const dataset *data, uint32_t number)
 {
-    bool later = number >= data->counts[PART_TRAIN];
-    dataset_part part = later ? PART_TEST : PART_TRAIN;
-    uint32_t index = later ? number - data->counts[PART_TRAIN] : number;
+    bool later = number >= data->counts[SPLIT_TRAIN];
+    dataset_split part = later ? SPLIT_TEST : SPLIT_TRAIN;
+    uint32_t index = later ? number - data->counts[SPLIT_TRAIN] : number;
     return (audited){part, index, dataset_label(data, part, index), later && !data->was_split};
 }
 
 /* Finds the pictures that are the same but for their size or compression, in n log n time. */
-bool audit_copies(const workplace *site, findings *found, cnn_error *error);
+bool audit_copies(const train_env *env, findings *found, cnn_error *error);
 
 /* Cuts `body` down to its features, and sets its preprocessing to what the data is to be loaded by.
  */
 bool audit_prepare_body(graph *body, const dataset *data, cnn_error *error);
 /* The classifier of that body, whose preprocessing the data is loaded by. */
-graph *audit_judge(const graph *body, const workplace *site, cnn_error *error);
+graph *audit_judge(const graph *body, const train_env *env, cnn_error *error);
 /* Finds the pictures that a last layer, fitted to the others, takes for another class. */
-bool audit_labels(const graph *judge, const workplace *site, findings *found, cnn_error *error);
+bool audit_labels(const graph *judge, const train_env *env, findings *found, cnn_error *error);
 
 /* The findings are sorted by kind. */
 bool audit_write_page(const char *path, const dataset *data, const findings *found,

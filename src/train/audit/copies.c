@@ -36,7 +36,7 @@ typedef struct place {
 } place;
 
 typedef struct search {
-    const workplace *site;
+    const train_env *env;
     uint32_t count, first; /* of the pictures, and of those that are being shrunk */
     thumbnail *thumbnails;
     bool out_of_memory[MAX_THREADS];
@@ -50,8 +50,8 @@ static void shrink_task(void *shared, size_t task, int thread)
 {
     search *job = shared;
     thumbnail *result = &job->thumbnails[job->first + task];
-    audited which = audited_at(job->site->data, job->first + (uint32_t)task);
-    image picture = dataset_picture(job->site->data, which.part, which.index);
+    audited which = audited_at(job->env->data, job->first + (uint32_t)task);
+    image picture = dataset_picture(job->env->data, which.part, which.index);
     uint8_t pixels[CELLS * 3];
     image small = {SIDE, SIDE, picture.channels, pixels};
     cnn_error unused;
@@ -72,9 +72,9 @@ static bool shrink_all(search *job, cnn_error *error)
 {
     while (job->first < job->count) {
         uint32_t count = MIN(job->count - job->first, PICTURES_A_REPORT);
-        pool_run(job->site->workers, shrink_task, job, count);
+        pool_run(job->env->workers, shrink_task, job, count);
         job->first += count;
-        if (!observer_progress(job->site->watcher, "making thumbnails", job->first, job->count,
+        if (!observer_progress(job->env->watcher, "making thumbnails", job->first, job->count,
                                "images", error))
             return false;
     }
@@ -154,7 +154,7 @@ static void sort_by_hash(const search *job, uint64_t number)
 
 static void join_neighbours(const search *job)
 {
-    const dataset *data = job->site->data;
+    const dataset *data = job->env->data;
     double least = MAX(data->height, data->width) > SIDE ? LEAST_LIKENESS : LEAST_SMALL_LIKENESS;
     for (uint32_t i = 0; i < job->count; i++) {
         for (uint32_t j = i + 1; j < MIN(i + 1 + NEIGHBOURS, job->count); j++) {
@@ -178,11 +178,11 @@ static bool add_group(const search *job, const place *members, uint32_t count, f
     if (!pictures)
         return false;
     finding item = {FINDING_DUPLICATE, pictures, count};
-    audited first = audited_at(job->site->data, members->picture);
+    audited first = audited_at(job->env->data, members->picture);
     bool is[FINDING_KIND_COUNT] = {0};
     for (uint32_t i = 0; i < count; i++) {
         pictures[i] = members[i].picture;
-        audited each = audited_at(job->site->data, pictures[i]);
+        audited each = audited_at(job->env->data, pictures[i]);
         is[FINDING_CONFLICT] |= each.label != first.label;
         is[FINDING_LEAK] |= each.is_test != first.is_test;
         item.score = fmax(item.score, job->likeness[pictures[i]]);
@@ -208,10 +208,10 @@ static bool add_groups(const search *job, findings *found, cnn_error *error)
     return true;
 }
 
-bool audit_copies(const workplace *site, findings *found, cnn_error *error)
+bool audit_copies(const train_env *env, findings *found, cnn_error *error)
 {
     region memory = {0};
-    search job = {site, audited_count(site->data)};
+    search job = {env, audited_count(env->data)};
     job.thumbnails = region_new(&memory, job.count, sizeof *job.thumbnails, error);
     job.order = region_new(&memory, job.count, sizeof *job.order, error);
     job.leaders = region_new(&memory, job.count, sizeof *job.leaders, error);
@@ -222,7 +222,7 @@ bool audit_copies(const workplace *site, findings *found, cnn_error *error)
     for (uint64_t number = 0; ok && number < ORDERS; number++) {
         sort_by_hash(&job, number);
         join_neighbours(&job);
-        ok = observer_progress(site->watcher, "looking for copies", number + 1, ORDERS, "passes",
+        ok = observer_progress(env->watcher, "looking for copies", number + 1, ORDERS, "passes",
                                error);
     }
     ok = ok && add_groups(&job, found, error);

@@ -31,18 +31,18 @@ bool audit_prepare_body(graph *body, const dataset *data, cnn_error *error)
     return body_tap_blocks(body, audited_count(data), data->label_count, error);
 }
 
-graph *audit_judge(const graph *body, const workplace *site, cnn_error *error)
+graph *audit_judge(const graph *body, const train_env *env, cnn_error *error)
 {
     pixel_range range = body_range(body);
-    return body->preprocessing.known || range_choose(body, site, &range, error)
-               ? body_complete(body, &range, site->data->label_count, error)
+    return body->preprocessing.known || range_choose(body, env, &range, error)
+               ? body_complete(body, &range, env->data->label_count, error)
                : NULL;
 }
 
 static bool add_suspects(const dataset *data, const verdict *verdicts, findings *found,
                          cnn_error *error)
 {
-    const uint32_t *counts = dataset_class_counts(data, PART_TRAIN);
+    const uint32_t *counts = dataset_class_counts(data, SPLIT_TRAIN);
     for (uint32_t i = 0; i < audited_count(data); i++) {
         int label = audited_at(data, i).label;
         if (verdicts[i].label == label || counts[label] < FEWEST_A_CLASS)
@@ -55,9 +55,9 @@ static bool add_suspects(const dataset *data, const verdict *verdicts, findings 
     return found->checked_labels = true;
 }
 
-bool audit_labels(const graph *judge, const workplace *site, findings *found, cnn_error *error)
+bool audit_labels(const graph *judge, const train_env *env, findings *found, cnn_error *error)
 {
-    const dataset *data = site->data;
+    const dataset *data = env->data;
     uint32_t count = audited_count(data);
     boundary head;
     feature_set features = {0};
@@ -67,10 +67,10 @@ bool audit_labels(const graph *judge, const workplace *site, findings *found, cn
         labels[i] = audited_at(data, i).label;
     bool ok = labels && verdicts && boundary_find(judge, FREEZE_ALL, &head, error) &&
               features_allocate(&features, &head, data, error) &&
-              features_compute(judge, (feature_set *[]){&features}, 1, site, error) &&
+              features_compute(judge, (feature_set *[]){&features}, 1, env, error) &&
               head_fit(&(head_problem){features.values, labels, count, features.width,
                                        .scales_each = boundary_tapped_features(judge, &head) > 0},
-                       site, &(head_solution){.unseen = verdicts}, error) &&
+                       env, &(head_solution){.unseen = verdicts}, error) &&
               add_suspects(data, verdicts, found, error);
     features_free(&features);
     free(verdicts);

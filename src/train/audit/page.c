@@ -22,8 +22,9 @@ static const struct {
     const char *title, *advice;
 } SECTIONS[FINDING_KIND_COUNT] = {
     [FINDING_CONFLICT] = {"Conflicts", "The same picture has different labels. Keep one of them."},
-    [FINDING_LEAK] = {"Leaks", "The same picture is in the training part and in the test part, so "
-                               "the test accuracy looks better than it is. Remove one of them."},
+    [FINDING_LEAK] = {"Leaks",
+                      "The same picture is in the training split and in the test split, so "
+                      "the test accuracy looks better than it is. Remove one of them."},
     [FINDING_DUPLICATE] = {"Duplicates",
                            "Copies count twice in training, and a split may put them on both "
                            "sides. Keep one of each."},

@@ -2,7 +2,7 @@
 #include "train/transfer/body.h"
 
 #include "base/size.h"
-#include "formats/ends.h"
+#include "formats/model_io.h"
 #include "passes/edit.h"
 #include "passes/passes.h"
 #include "runtime/infer.h"

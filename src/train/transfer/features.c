@@ -11,10 +11,10 @@ enum {
     LARGEST_BATCH = 64,
 };
 
-static const dataset_part STORED_ORDER[PART_COUNT] = {PART_TRAIN, PART_VALIDATION, PART_TEST};
+static const dataset_split STORED_ORDER[SPLIT_COUNT] = {SPLIT_TRAIN, SPLIT_VALIDATION, SPLIT_TEST};
 
 typedef struct extractor {
-    const workplace *site;
+    const train_env *env;
     plan *program;
     context *state;
     uint32_t batch;
@@ -24,8 +24,8 @@ typedef struct extractor {
 
 static size_t sample_count(const dataset *data)
 {
-    return (size_t)data->counts[PART_TRAIN] + data->counts[PART_VALIDATION] +
-           data->counts[PART_TEST];
+    return (size_t)data->counts[SPLIT_TRAIN] + data->counts[SPLIT_VALIDATION] +
+           data->counts[SPLIT_TEST];
 }
 
 uint64_t features_bytes(const boundary *place, const dataset *data)
@@ -37,7 +37,7 @@ bool features_allocate(feature_set *set, const boundary *place, const dataset *d
                        cnn_error *error)
 {
     *set = (feature_set){*place, shape_elements(&place->form)};
-    for (size_t i = 0; i < PART_COUNT; i++) {
+    for (size_t i = 0; i < SPLIT_COUNT; i++) {
         set->first[STORED_ORDER[i]] = set->count;
         set->count += data->counts[STORED_ORDER[i]];
     }
@@ -67,9 +67,9 @@ static bool extractor_start(extractor *job, const graph *model, cnn_error *error
     job->batch = features_batch(model, job->due);
     feed input = {model->inputs[0],
                   SHAPE(job->batch, steps->height, steps->width, steps->channels)};
-    plan_request request = {&input, job->tensors, 1, job->tensor_count, *job->site->machine};
+    plan_request request = {&input, job->tensors, 1, job->tensor_count, *job->env->machine};
     job->program = plan_new(model, &request, error);
-    job->state = job->program ? context_new(job->program, job->site->workers, error) : NULL;
+    job->state = job->program ? context_new(job->program, job->env->workers, error) : NULL;
     return job->state != NULL;
 }
 
@@ -83,12 +83,12 @@ static void extractor_end(extractor *job)
 static bool extract(extractor *job, const batch_request *samples, float *const *rows,
                     cnn_error *error)
 {
-    const workplace *site = job->site;
+    const train_env *env = job->env;
     for (uint32_t done = 0; done < samples->count; done += job->batch) {
         batch_request request = *samples;
         request.first += done;
         request.count = MIN(job->batch, samples->count - done);
-        dataset_fill(site->data, &request, site->workers, context_feed(job->state, 0), NULL);
+        dataset_fill(env->data, &request, env->workers, context_feed(job->state, 0), NULL);
         context_run(job->state);
         for (int i = 0; i < job->tensor_count; i++) {
             size_t width =
@@ -97,7 +97,7 @@ static bool extract(extractor *job, const batch_request *samples, float *const *
                    request.count * width * sizeof(float));
         }
         job->done += request.count;
-        if (!observer_progress(site->watcher, "computing features", job->done, job->due, "images",
+        if (!observer_progress(env->watcher, "computing features", job->done, job->due, "images",
                                error))
             return false;
     }
@@ -105,41 +105,41 @@ static bool extract(extractor *job, const batch_request *samples, float *const *
 }
 
 bool features_compute(const graph *model, feature_set *const *sets, int set_count,
-                      const workplace *site, cnn_error *error)
+                      const train_env *env, cnn_error *error)
 {
-    extractor job = {site, .tensor_count = set_count};
-    span shares[PART_COUNT];
-    for (int part = 0; part < PART_COUNT; part++) {
-        shares[part] = cluster_share(site->peers, site->data->counts[part]);
+    extractor job = {env, .tensor_count = set_count};
+    span shares[SPLIT_COUNT];
+    for (int part = 0; part < SPLIT_COUNT; part++) {
+        shares[part] = cluster_shard(env->peers, env->data->counts[part]);
         job.due += shares[part].end - shares[part].begin;
     }
     for (int i = 0; i < set_count; i++)
         job.tensors[i] = sets[i]->place.tensor;
     bool ok = extractor_start(&job, model, error);
-    for (int part = 0; ok && part < PART_COUNT; part++) {
+    for (int part = 0; ok && part < SPLIT_COUNT; part++) {
         float *rows[MOST_FEATURE_SETS];
         for (int i = 0; i < set_count; i++)
             rows[i] =
                 sets[i]->values + (sets[i]->first[part] + shares[part].begin) * sets[i]->width;
-        batch_request samples = {(dataset_part)part, (uint32_t)shares[part].begin,
+        batch_request samples = {(dataset_split)part, (uint32_t)shares[part].begin,
                                  (uint32_t)(shares[part].end - shares[part].begin)};
         ok = extract(&job, &samples, rows, error);
     }
     extractor_end(&job);
-    if (!cluster_agree(site->peers, ok, error))
+    if (!cluster_agree(env->peers, ok, error))
         return false;
     /* The others' shares are still zeros. */
     for (int i = 0; i < set_count; i++) {
-        cluster_sum(site->peers, sets[i]->values, sets[i]->count * sets[i]->width);
+        cluster_sum(env->peers, sets[i]->values, sets[i]->count * sets[i]->width);
         sets[i]->computed = true;
     }
     return true;
 }
 
 bool features_sample(const graph *model, const boundary *place, const batch_request *samples,
-                     const workplace *site, float *values, cnn_error *error)
+                     const train_env *env, float *values, cnn_error *error)
 {
-    extractor job = {site, .tensors = {place->tensor}, .tensor_count = 1, .due = samples->count};
+    extractor job = {env, .tensors = {place->tensor}, .tensor_count = 1, .due = samples->count};
     bool ok = extractor_start(&job, model, error) && extract(&job, samples, &values, error);
     extractor_end(&job);
     return ok;

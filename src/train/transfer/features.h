@@ -3,8 +3,8 @@
 #define TRAIN_TRANSFER_FEATURES_H
 
 #include "datasets/batch.h"
+#include "train/env.h"
 #include "train/transfer/stages.h"
-#include "train/workplace.h"
 
 /* Start from {0}. */
 typedef struct feature_set {
@@ -13,7 +13,7 @@ typedef struct feature_set {
     /* The training samples, then the validation ones, so that both together are one array too, and
      * then the test ones. */
     float *values;
-    size_t first[PART_COUNT], count;
+    size_t first[SPLIT_COUNT], count;
     bool computed;
 } feature_set;
 
@@ -33,11 +33,11 @@ uint32_t features_batch(const graph *model, uint64_t count);
 
 /* Fills all the sets in one pass over the pictures, which the ranks share. */
 bool features_compute(const graph *model, feature_set *const *sets, int set_count,
-                      const workplace *site, cnn_error *error);
+                      const train_env *env, cnn_error *error);
 
 /* Writes the features of just the requested samples, on this rank alone. */
 bool features_sample(const graph *model, const boundary *place, const batch_request *samples,
-                     const workplace *site, float *values, cnn_error *error);
+                     const train_env *env, float *values, cnn_error *error);
 
 /* As dataset_fill does with pictures, but with no augmentation. */
 void features_fill(const feature_set *set, const dataset *data, const batch_request *request,

@@ -42,7 +42,7 @@ enum {
 
 typedef struct regression {
     const head_problem *problem;
-    const workplace *site;
+    const train_env *env;
     size_t classes;
     criterion rule;
     bool is_large; /* it, or the whole that it is taken from, exceeds the SEARCH_ limits */
@@ -101,8 +101,8 @@ static bool build_layer(regression *fit, cnn_error *error)
     if (logits == NO_TENSOR)
         return false;
     learner_request request = {
-        {x, samples}, logits, .optimiser = OPTIMISER_NONE, .compute = *fit->site->machine};
-    fit->learner = learner_new(layer, &request, fit->site->workers, error);
+        {x, samples}, logits, .optimiser = OPTIMISER_NONE, .compute = *fit->env->machine};
+    fit->learner = learner_new(layer, &request, fit->env->workers, error);
     if (!fit->learner)
         return false;
     fit->state = learner_get_state(fit->learner);
@@ -119,7 +119,7 @@ static bool report(regression *fit, cnn_error *error)
 {
     const char *task =
         fit->is_searching ? "choosing the last layer's penalty" : "fitting the last layer";
-    fit->cancelled |= !observer_progress(fit->site->watcher, task, fit->done, fit->due,
+    fit->cancelled |= !observer_progress(fit->env->watcher, task, fit->done, fit->due,
                                          fit->is_searching ? "steps" : "passes", error);
     return !fit->cancelled || FAIL(error, CNN_ERROR_CANCELLED, "interrupted");
 }
@@ -192,7 +192,7 @@ static bool deal_folds(regression *fit, cnn_error *error)
 {
     const head_problem *problem = fit->problem;
     size_t *dealt =
-        region_new(&fit->memory, (size_t)fit->site->data->label_count, sizeof *dealt, error);
+        region_new(&fit->memory, (size_t)fit->env->data->label_count, sizeof *dealt, error);
     fit->folds = region_new(&fit->memory, problem->count, sizeof *fit->folds, error);
     for (size_t i = 0; dealt && fit->folds && i < problem->count; i++) {
         size_t label = (size_t)problem->labels[i];
@@ -213,7 +213,7 @@ typedef struct slice {
 static bool vector_cross_entropy(const regression *fit, const float *logits, int32_t truth,
                                  float *gradient, tally *sum)
 {
-    fit->site->machine->kernels->softmax(logits, gradient, fit->classes);
+    fit->env->machine->kernels->softmax(logits, gradient, fit->classes);
     float probability = gradient[truth];
     if (!(probability > LEAST_PROBABILITY))
         return false;
@@ -231,7 +231,7 @@ static void loss_task(void *job, size_t task, int thread)
     const slice *part = job;
     const regression *fit = part->fit;
     size_t classes = fit->classes;
-    span rows = span_share(part->count, 1, task, (size_t)pool_threads(fit->site->workers));
+    span rows = span_shard(part->count, 1, task, (size_t)pool_threads(fit->env->workers));
     for (size_t row = rows.begin; row < rows.end; row++) {
         size_t sample = part->first + row;
         const float *logits = part->logits + row * classes;
@@ -255,7 +255,7 @@ static void add_slice(regression *fit, size_t first)
     slice part = {fit, first, MIN(rows, fit->problem->count - first),
                   learner_forward(fit->learner, 0)};
     part.gradient = learner_logit_gradient(fit->learner);
-    pool_run(fit->site->workers, loss_task, &part, (size_t)pool_threads(fit->site->workers));
+    pool_run(fit->env->workers, loss_task, &part, (size_t)pool_threads(fit->env->workers));
     memset(part.gradient + part.count * fit->classes, 0,
            (rows - part.count) * fit->classes * sizeof(float));
     for (size_t row = 0; row < part.count; row++) {
@@ -386,7 +386,7 @@ static bool choose_penalty_on_subset(const regression *whole, head_solution *sol
         members += (size_t)all->labels[i] % stride == remainder;
     size_t count = MIN(members, SEARCH_SAMPLES);
     head_problem subset = {.width = all->width, .scales_each = all->scales_each};
-    regression fit = {&subset, whole->site, divide_up(whole->classes, stride), whole->rule, true};
+    regression fit = {&subset, whole->env, divide_up(whole->classes, stride), whole->rule, true};
     if (stride > 1)
         fit.rule = (criterion){fit.classes};
     float *features = region_new(&fit.memory, count, all->width * sizeof(float), error);
@@ -408,12 +408,12 @@ static bool choose_penalty_on_subset(const regression *whole, head_solution *sol
     return ok;
 }
 
-bool head_fit(const head_problem *problem, const workplace *site, head_solution *solution,
+bool head_fit(const head_problem *problem, const train_env *env, head_solution *solution,
               cnn_error *error)
 {
-    regression fit = {problem, site, (size_t)dataset_output_count(site->data),
-                      criterion_of(site->data)};
-    fit.rule.log_priors = site->log_priors;
+    regression fit = {problem, env, (size_t)dataset_output_count(env->data),
+                      criterion_of(env->data)};
+    fit.rule.log_priors = env->log_priors;
     fit.is_large = fit.classes > SEARCH_CLASSES || problem->count > SEARCH_SAMPLES;
     bool ok =
         solution->penalty > 0 || !fit.is_large || choose_penalty_on_subset(&fit, solution, error);

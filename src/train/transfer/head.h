@@ -3,8 +3,8 @@
 #ifndef TRAIN_TRANSFER_HEAD_H
 #define TRAIN_TRANSFER_HEAD_H
 
+#include "train/env.h"
 #include "train/loss.h"
-#include "train/workplace.h"
 
 typedef struct head_problem {
     const float *features; /* [count, width] */
@@ -27,7 +27,7 @@ typedef struct head_solution {
 
 /* The classes are those of the site's data. Features that are not finite give CNN_ERROR_DIVERGED.
  */
-bool head_fit(const head_problem *problem, const workplace *site, head_solution *solution,
+bool head_fit(const head_problem *problem, const train_env *env, head_solution *solution,
               cnn_error *error);
 
 /* The most that head_fit allocates for a problem of this size. */

@@ -15,9 +15,9 @@ enum {
     MOST_HALVINGS = 20,
 };
 
-/* The search ends when a step gains less than this share of the value. */
+/* The search ends when a step gains less than this fraction of the value. */
 #define TOLERANCE 1e-4
-/* A step must gain this share of what the slope promises. */
+/* A step must gain this fraction of what the slope promises. */
 #define SUFFICIENT_GAIN 1e-4
 
 /* A step, and how the gradient changed over it. */

@@ -26,24 +26,24 @@ static pixel_range range_of(const usual_range *usual)
     return range;
 }
 
-static bool score_model(const graph *model, const workplace *site, double *loss, cnn_error *error)
+static bool score_model(const graph *model, const train_env *env, double *loss, cnn_error *error)
 {
     boundary head;
     if (!boundary_find(model, FREEZE_ALL, &head, error))
         return false;
-    const dataset *data = site->data;
+    const dataset *data = env->data;
     double affordable = fmax(fmin(WORK / head.frozen_flops, MOST_SAMPLES), FEWEST_SAMPLES);
-    batch_request samples = {PART_TRAIN, 0, MIN((uint32_t)affordable, data->counts[PART_TRAIN]),
+    batch_request samples = {SPLIT_TRAIN, 0, MIN((uint32_t)affordable, data->counts[SPLIT_TRAIN]),
                              .shuffle = true};
     size_t width = shape_elements(&head.form);
     float *features = memory_new(samples.count, width * sizeof(float), error);
     int32_t *labels = features ? memory_new(samples.count, sizeof *labels, error) : NULL;
     for (uint32_t i = 0; labels && i < samples.count; i++)
-        labels[i] = dataset_label(data, PART_TRAIN, batch_sample(data, &samples, i));
+        labels[i] = dataset_label(data, SPLIT_TRAIN, batch_sample(data, &samples, i));
     head_problem problem = {features, labels, samples.count, width};
     head_solution solution = {0};
-    bool ok = labels && features_sample(model, &head, &samples, site, features, error) &&
-              head_fit(&problem, site, &solution, error);
+    bool ok = labels && features_sample(model, &head, &samples, env, features, error) &&
+              head_fit(&problem, env, &solution, error);
     *loss = ok ? solution.held_out_loss : INFINITY;
     free(labels);
     free(features);
@@ -71,10 +71,10 @@ static bool relay_progress(void *progress, const char *task, uint64_t done, uint
     return report(progress, &ignored);
 }
 
-bool range_choose(const graph *body, const workplace *site, pixel_range *chosen, cnn_error *error)
+bool range_choose(const graph *body, const train_env *env, pixel_range *chosen, cnn_error *error)
 {
-    trials progress = {site->watcher};
-    workplace quiet = *site;
+    trials progress = {env->watcher};
+    train_env quiet = *env;
     quiet.watcher = &(observer){.progress = relay_progress, .user = &progress};
     const usual_range *best = usual_ranges;
     double lowest = INFINITY;
@@ -84,7 +84,7 @@ bool range_choose(const graph *body, const workplace *site, pixel_range *chosen,
             continue;
         double loss = INFINITY;
         pixel_range range = range_of(each);
-        graph *model = body_complete(body, &range, dataset_output_count(site->data), error);
+        graph *model = body_complete(body, &range, dataset_output_count(env->data), error);
         bool ok = model && score_model(model, &quiet, &loss, error);
         graph_free(model);
         if (!ok)
@@ -97,7 +97,7 @@ bool range_choose(const graph *body, const workplace *site, pixel_range *chosen,
     }
     if (!report(&progress, error))
         return false;
-    observer_notice(site->watcher, NOTICE_INFO,
+    observer_notice(env->watcher, NOTICE_INFO,
                     "the model does not state its pixel range; of the usual ones, %s works best on "
                     "your images (--mean and --std set it)",
                     best->name);

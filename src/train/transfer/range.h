@@ -2,11 +2,11 @@
 #ifndef TRAIN_TRANSFER_RANGE_H
 #define TRAIN_TRANSFER_RANGE_H
 
+#include "train/env.h"
 #include "train/transfer/complete.h"
-#include "train/workplace.h"
 
-/* Tries the usual ranges on a sample of the training part, and takes the one whose features tell
+/* Tries the usual ranges on a sample of the training split, and takes the one whose features tell
  * the classes apart best. Tells the observer which. */
-bool range_choose(const graph *body, const workplace *site, pixel_range *chosen, cnn_error *error);
+bool range_choose(const graph *body, const train_env *env, pixel_range *chosen, cnn_error *error);
 
 #endif

@@ -23,7 +23,8 @@
 /* Whether the validation images decide if the layers before the last keep their training. */
 static bool is_last_stage_optional(const run *state)
 {
-    return state->record.settings.freeze == FREEZE_AUTO && state->data->counts[PART_VALIDATION] > 0;
+    return state->record.settings.freeze == FREEZE_AUTO &&
+           state->data->counts[SPLIT_VALIDATION] > 0;
 }
 
 static bool check_flags(const run *state, const graph *source, cnn_error *error)
@@ -87,7 +88,7 @@ static bool check_gradients(run *state, cnn_error *error)
 {
     train_settings *settings = &state->record.settings;
     uint64_t unused;
-    if (trainer_memory(state->model, settings, 1, &state->site, &unused, error))
+    if (trainer_memory(state->model, settings, 1, &state->env, &unused, error))
         return true;
     if (error->status != CNN_ERROR_UNSUPPORTED)
         return false;
@@ -106,7 +107,7 @@ static bool choose_recipe(run *state, cnn_error *error)
     train_settings *settings = &state->record.settings;
     boundary place;
     recipe_fill_transfer_split(settings, state->data);
-    if (!run_narrow_data(state, error) ||
+    if (!run_select_data(state, error) ||
         !boundary_find(state->model, (freeze_kind)settings->freeze, &place, error))
         return false;
     recipe_fill_transfer(settings, state->data, &place, typical_weight(state->model, place.node));
@@ -133,7 +134,7 @@ static void announce(const run *state, shape features)
             state->job->watcher, NOTICE_INFO,
             "then %d epoch%s of %s at batch %u, learning rate %g%s", settings->epochs - 1,
             settings->epochs == 2 ? "" : "s", parts[settings->freeze],
-            MIN((uint32_t)settings->batch, state->data->counts[PART_TRAIN]), settings->rate,
+            MIN((uint32_t)settings->batch, state->data->counts[SPLIT_TRAIN]), settings->rate,
             is_last_stage_optional(state) ? ", kept if it helps on the validation images" : "");
 }
 
@@ -146,9 +147,9 @@ static bool add_head_memory(const run *state, uint64_t *needed, cnn_error *error
     boundary head;
     if (!boundary_find(state->model, FREEZE_ALL, &head, error))
         return false;
-    size_t rows = (size_t)data->counts[PART_TRAIN] + data->counts[PART_VALIDATION];
+    size_t rows = (size_t)data->counts[SPLIT_TRAIN] + data->counts[SPLIT_VALIDATION];
     uint64_t computing = budget_inference_bytes(
-        state->model, features_batch(state->model, rows + data->counts[PART_TEST]));
+        state->model, features_batch(state->model, rows + data->counts[SPLIT_TEST]));
     uint64_t fitting =
         head_bytes(rows, shape_elements(&head.form), (size_t)dataset_output_count(data));
     uint64_t stepping = state->record.settings.epochs > 1 ? *needed : 0;
@@ -181,7 +182,7 @@ static bool start_from(run *state, graph *body, cnn_error *error)
                         "--resize chooses");
     if (!body_resize(body, settings->height, settings->width, error) ||
         (settings->freeze >= FREEZE_ALL &&
-         !body_tap_blocks(body, state->data->counts[PART_TRAIN], dataset_output_count(state->data),
+         !body_tap_blocks(body, state->data->counts[SPLIT_TRAIN], dataset_output_count(state->data),
                           error)))
         return FAIL_IN(error, "%s", job->from);
 
@@ -190,7 +191,7 @@ static bool start_from(run *state, graph *body, cnn_error *error)
     if (!build_model(state, body, &range, error) || !check_gradients(state, error) ||
         !choose_recipe(state, error) || !add_head_memory(state, &(uint64_t){0}, error) ||
         !run_load_data(state, true, error) ||
-        (!job->range && !steps->known && !range_choose(body, &state->site, &range, error)) ||
+        (!job->range && !steps->known && !range_choose(body, &state->env, &range, error)) ||
         !build_model(state, body, &range, error))
         return false;
     announce(state, body->tensors[body->outputs[0]].shape);
@@ -216,7 +217,7 @@ static bool compute_features(run *state, cnn_error *error)
     if (state->trainer.stored == &state->stage_inputs)
         sets[count++] = &state->stage_inputs;
     double start = machine_seconds();
-    bool ok = count == 0 || features_compute(state->model, sets, count, &state->site, error);
+    bool ok = count == 0 || features_compute(state->model, sets, count, &state->env, error);
     state->feature_seconds = machine_seconds() - start;
     return ok;
 }
@@ -250,8 +251,8 @@ static bool choose_features(run *state, const int32_t *labels, size_t count, dou
     head_problem all = problem_of(state, labels, count, 0);
     head_problem last = problem_of(state, labels, count, tapped);
     head_solution with = {0}, without = {0};
-    if (!head_fit(&all, &state->site, &with, error) ||
-        !head_fit(&last, &state->site, &without, error))
+    if (!head_fit(&all, &state->env, &with, error) ||
+        !head_fit(&last, &state->env, &without, error))
         return false;
     bool helps = with.held_out_loss < without.held_out_loss;
     state->unused_features = helps ? 0 : tapped;
@@ -264,21 +265,21 @@ static bool choose_features(run *state, const int32_t *labels, size_t count, dou
 static bool fit(run *state, size_t count, float *weights, head_solution *solution, cnn_error *error)
 {
     const dataset *data = state->data;
-    uint32_t trained = data->counts[PART_TRAIN];
+    uint32_t trained = data->counts[SPLIT_TRAIN];
     int32_t *labels = memory_new(count, sizeof *labels, error);
     for (uint32_t i = 0; labels && i < count; i++)
-        labels[i] = i < trained ? dataset_label(data, PART_TRAIN, i)
-                                : dataset_label(data, PART_VALIDATION, i - trained);
+        labels[i] = i < trained ? dataset_label(data, SPLIT_TRAIN, i)
+                                : dataset_label(data, SPLIT_VALIDATION, i - trained);
     bool ok = labels && choose_features(state, labels, count, &solution->penalty, error);
     head_problem problem = problem_of(state, labels, count, state->unused_features);
     solution->weights = head_parameter(state, 1, weights) +
                         state->unused_features * (size_t)dataset_output_count(data);
     solution->bias = head_parameter(state, 2, weights);
-    ok = ok && head_fit(&problem, &state->site, solution, error);
+    ok = ok && head_fit(&problem, &state->env, solution, error);
     free(labels);
-    if (!cluster_agree(state->site.peers, ok, error))
+    if (!cluster_agree(state->env.peers, ok, error))
         return false;
-    cluster_broadcast(state->site.peers, weights, state->trainer.weight_count * sizeof(float));
+    cluster_broadcast(state->env.peers, weights, state->trainer.weight_count * sizeof(float));
     return true;
 }
 
@@ -287,7 +288,7 @@ static bool fit_head(run *state, epoch_result *result, cnn_error *error)
     trainer *training = &state->trainer;
     double start = machine_seconds();
     head_solution solution = {0};
-    if (!fit(state, state->data->counts[PART_TRAIN], training->state.weights, &solution, error))
+    if (!fit(state, state->data->counts[SPLIT_TRAIN], training->state.weights, &solution, error))
         return false;
     state->head_penalty = solution.penalty;
     trainer_restart_average(training);
@@ -301,7 +302,7 @@ static bool fit_head(run *state, epoch_result *result, cnn_error *error)
 
 static double mistakes_of(const run *state, score validation)
 {
-    return round((1 - validation.accuracy) * state->data->counts[PART_VALIDATION]);
+    return round((1 - validation.accuracy) * state->data->counts[SPLIT_VALIDATION]);
 }
 
 /* The most mistakes that count as an improvement on the last layer's own; negative if none would.
@@ -340,7 +341,7 @@ static bool refit_head(run *state, epoch_result *result, cnn_error *error)
     /* Should the later epochs not help, the images that were held out to judge them need not go to
      * waste. */
     state->test_is_current = false;
-    return fit(state, state->head_inputs.first[PART_TEST], state->best,
+    return fit(state, state->head_inputs.first[SPLIT_TEST], state->best,
                &(head_solution){.penalty = state->head_penalty}, error);
 }
 
@@ -349,7 +350,7 @@ static void conclude(const run *state)
     const run_record *record = &state->record;
     if (record->best_epoch == 0)
         return;
-    short_text held_out = format_count(state->data->counts[PART_VALIDATION]);
+    short_text held_out = format_count(state->data->counts[SPLIT_VALIDATION]);
     if (record->best_epoch > 1)
         observer_notice(state->job->watcher, NOTICE_INFO,
                         "further training helped on the %s validation images, so epoch %d "
@@ -391,7 +392,7 @@ static bool reserve_features(run *state, cnn_error *error)
     }
     /* Ranks would each need every sample's, and divide the frozen layers' work anyway. */
     uint64_t size = features_bytes(&frozen, state->data);
-    if (state->site.peers || frozen.is_bypassed || frozen.frozen_flops == 0 ||
+    if (state->env.peers || frozen.is_bypassed || frozen.frozen_flops == 0 ||
         settings->epochs < 2 || size > MOST_STORED_BYTES ||
         state->memory_needed + 2 * size > available)
         return true;

@@ -98,7 +98,7 @@ START_TEST(a_cut_keeps_what_is_needed_and_the_inferred_shape)
     add(list, "flat", "Reshape", "x", "rows");
     add(list, "other", "Tanh", "flat", NULL);
     add(list, "scores", "Softmax", "flat", NULL);
-    ASSERT_OK(listing_relink(list, &test_error) && listing_find_ends(list, &test_error));
+    ASSERT_OK(listing_relink(list, &test_error) && listing_find_io(list, &test_error));
     ck_assert_int_eq(list->output_count, 2);
     int input = listing_find(list, "flat:0"), output = list->outputs[0].tensor;
     const char *name;
@@ -191,7 +191,7 @@ START_TEST(nonsense_graphs_get_well_formed_shapes)
             add_integers(list, name, length > 1 ? SHAPE(length - 1) : (shape){0},
                          awkward_numbers(list, &stream, MAX_RANK));
     }
-    ASSERT_OK(listing_relink(list, &test_error) && listing_find_ends(list, &test_error));
+    ASSERT_OK(listing_relink(list, &test_error) && listing_find_io(list, &test_error));
     bool well_formed = true;
     for (int i = 0; i < list->tensor_count; i++) {
         const shape *form = &list->tensors[i].shape;

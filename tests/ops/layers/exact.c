@@ -23,11 +23,11 @@ static void add_product(exact *e, size_t out, size_t in, size_t weight)
     }
 }
 
-static void add_share(exact *e, size_t out, int input, size_t in, double share)
+static void add_share(exact *e, size_t out, int input, size_t in, double fraction)
 {
-    e->y[out] += share * e->x[input][in];
+    e->y[out] += fraction * e->x[input][in];
     if (e->dy)
-        e->dx[input][in] += share * e->dy[out];
+        e->dx[input][in] += fraction * e->dy[out];
 }
 
 /* The input pixel under a tap of an output pixel, or SIZE_MAX in the padding. */

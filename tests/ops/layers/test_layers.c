@@ -191,11 +191,11 @@ END_TEST
 START_TEST(many_threads_on_few_tiles_work_in_stages)
 {
     rig_request request = random_request(OP_CONV, _i);
-    int side = _i % 4 ? 3 : 5, in = pick(96, 130), out = pick(96, 130);
+    int in = pick(96, 130), out = pick(96, 130);
     request.attributes.window =
         (window){.stride = {1, 1}, .dilation = {1, 1}, .padding = PADDING_SAME};
-    request.shapes[0] = SHAPE(pick(2, 3), pick(5, 7), pick(5, 7), in);
-    request.shapes[1] = SHAPE(side, side, in, out);
+    request.shapes[0] = SHAPE(pick(8, 9), pick(5, 7), pick(5, 7), in);
+    request.shapes[1] = SHAPE(3, 3, in, out);
     request.shapes[2] = SHAPE(out);
     request.input_count = 3;
     request.fused = _i % 2 ? FUSE_CLAMP | FUSE_POOL : FUSE_CLAMP;

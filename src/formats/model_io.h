@@ -1,7 +1,7 @@
-/* What a model's file leaves unsaid about its two ends: which input is the picture and of what
- * shape, and which output holds the scores. */
-#ifndef FORMATS_ENDS_H
-#define FORMATS_ENDS_H
+/* What a model's file leaves unsaid about its inputs and outputs: which input is the picture and of
+ * what shape, and which output holds the scores. */
+#ifndef FORMATS_MODEL_IO_H
+#define FORMATS_MODEL_IO_H
 
 #include "graph/graph.h"
 
@@ -14,6 +14,10 @@ typedef struct picture_layout {
 /* Reads a known shape as pictures: [N, H, W, C], [N, C, H, W], [N, H, W], [H, W, C], or flat
  * squares such as [N, 784]. `stated`, if it has a size, settles what a flat shape stands for. */
 bool layout_of_shape(const shape *form, const preprocessing *stated, picture_layout *layout);
+
+/* Puts `count` pictures of NHWC floats into the memory of `input`, in its type and layout. */
+void layout_feed(picture_layout layout, const tensor *input, void *feed_data, const float *inputs,
+                 size_t count);
 
 /* The node that computes a tensor, past those that only rename, reshape or convert it; or NULL. */
 const node *origin_of(const graph *model, int index);

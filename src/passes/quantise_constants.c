@@ -1,12 +1,11 @@
 /* Stores float constants as int8 or float16. */
-#include "passes/narrow.h"
+#include "passes/quantise_constants.h"
 
 #include "base/half.h"
 #include "base/size.h"
 #include "ops/quantised.h"
 #include "passes/edit.h"
 #include "passes/passes.h"
-#include "passes/quantise.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -60,7 +59,7 @@ static bool measure_constant(const tensor *item, range *limits, cnn_error *error
                 item->name);
 }
 
-int narrow_constant(graph *model, int index, const quantisation *mapping, cnn_error *error)
+int quantise_constant(graph *model, int index, const quantisation *mapping, cnn_error *error)
 {
     tensor real = model->tensors[index];
     range limits;
@@ -68,12 +67,12 @@ int narrow_constant(graph *model, int index, const quantisation *mapping, cnn_er
     if (!measure_constant(&real, &limits, error) ||
         (!mapping && !quantisation_for(model, limits, &own, error)))
         return NO_TENSOR;
-    int narrow = add_derived_constant(model, index, "int8", DTYPE_I8, real.shape, NULL, error);
-    if (narrow != NO_TENSOR) {
-        model->tensors[narrow].quantisation = own;
-        tensor_from_floats(&model->tensors[narrow], real.data, fresh_data(model, narrow), NULL);
+    int compact = add_derived_constant(model, index, "int8", DTYPE_I8, real.shape, NULL, error);
+    if (compact != NO_TENSOR) {
+        model->tensors[compact].quantisation = own;
+        tensor_from_floats(&model->tensors[compact], real.data, fresh_data(model, compact), NULL);
     }
-    return narrow;
+    return compact;
 }
 
 /* The finest scale that each output channel's weights allow. */
@@ -135,8 +134,8 @@ static int add_int32_bias(graph *model, const node *layer, float input_scale, cn
     return index;
 }
 
-bool narrow_layer(graph *model, node *layer, float input_scale, float output_scale,
-                  cnn_error *error)
+bool quantise_layer_weights(graph *model, node *layer, float input_scale, float output_scale,
+                            cnn_error *error)
 {
     const tensor *bias = layer->input_count > 2 ? &model->tensors[layer->inputs[2]] : NULL;
     range limits;
@@ -158,11 +157,11 @@ bool narrow_layer(graph *model, node *layer, float input_scale, float output_sca
 static int add_half_weights(graph *model, int index, cnn_error *error)
 {
     tensor real = model->tensors[index];
-    int narrow = add_derived_constant(model, index, "float16", DTYPE_F16, real.shape, NULL, error);
-    if (narrow == NO_TENSOR)
+    int compact = add_derived_constant(model, index, "float16", DTYPE_F16, real.shape, NULL, error);
+    if (compact == NO_TENSOR)
         return NO_TENSOR;
     const float *weights = real.data;
-    uint16_t *halves = fresh_data(model, narrow);
+    uint16_t *halves = fresh_data(model, compact);
     size_t count = shape_elements(&real.shape);
     for (size_t i = 0; i < count; i++) {
         halves[i] = half_from_float(weights[i]);
@@ -173,24 +172,24 @@ static int add_half_weights(graph *model, int index, cnn_error *error)
             return NO_TENSOR;
         }
     }
-    return narrow;
+    return compact;
 }
 
 /* The float weights become the output of a new node, which serves all that read them. */
 static bool append_dequantise(graph *model, const node *layer, dtype type, cnn_error *error)
 {
-    int real = layer->inputs[1], narrow;
+    int real = layer->inputs[1], compact;
     if (type == DTYPE_F16) {
-        narrow = add_half_weights(model, real, error);
+        compact = add_half_weights(model, real, error);
     } else {
         if (shape_elements(&model->tensors[real].shape) < FEWEST_INT8_WEIGHTS)
             return true;
         const float *scales = weight_scales(model, layer, error);
-        narrow = scales ? add_int8_weights(model, layer, scales, error) : NO_TENSOR;
+        compact = scales ? add_int8_weights(model, layer, scales, error) : NO_TENSOR;
     }
     model->tensors[real].data = NULL;
-    return narrow != NO_TENSOR &&
-           graph_append_node(model, &(node){OP_DEQUANTISE, 1, &narrow, real}, error);
+    return compact != NO_TENSOR &&
+           graph_append_node(model, &(node){OP_DEQUANTISE, 1, &compact, real}, error);
 }
 
 bool quantise_weights(graph *model, dtype type, cnn_error *error)

@@ -8,7 +8,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-static const double TEST_SHARE = 0.2;
+static const double TEST_FRACTION = 0.2;
 
 /* The numbers decide which pictures a stored model has seen: never change them. */
 typedef enum lottery {
@@ -17,11 +17,11 @@ typedef enum lottery {
     LOTTERY_HOLD_OUT,
 } lottery;
 
-void parts_index(dataset *data)
+void splits_index(dataset *data)
 {
     dataset_store *store = data->store;
     uint32_t *next = store->members[0];
-    for (dataset_part part = 0; part < PART_COUNT; part++) {
+    for (dataset_split part = 0; part < SPLIT_COUNT; part++) {
         store->members[part] = next;
         for (uint32_t i = 0; i < store->sample_count; i++)
             if (store->samples[i].part == part)
@@ -30,12 +30,13 @@ void parts_index(dataset *data)
     }
 }
 
-void parts_count_classes(const dataset *data, dataset_part part)
+const uint32_t *dataset_class_counts(const dataset *data, dataset_split part)
 {
     uint32_t *counts = data->store->class_counts;
     memset(counts, 0, (size_t)data->label_count * sizeof *counts);
     for (uint32_t i = 0; i < data->counts[part]; i++)
         counts[store_member(data, part, i)->label]++;
+    return data->store->class_counts;
 }
 
 static int compare_rankings(const void *a, const void *b)
@@ -63,7 +64,7 @@ const ranking *rankings_find(const ranking *order, size_t count, uint64_t key)
 }
 
 /* The members of the part, shuffled. */
-static const ranking *draw_lots(const dataset *data, dataset_part part, lottery draw)
+static const ranking *draw_lots(const dataset *data, dataset_split part, lottery draw)
 {
     const dataset_store *store = data->store;
     for (uint32_t i = 0; i < data->counts[part]; i++) {
@@ -78,26 +79,26 @@ static const ranking *draw_lots(const dataset *data, dataset_part part, lottery 
 }
 
 /* A class of two or more keeps at least one sample on each side. */
-static void move_share(dataset *data, dataset_part to, double share, lottery draw)
+static void move_share(dataset *data, dataset_split to, double fraction, lottery draw)
 {
     uint32_t *quotas = data->store->class_counts;
-    parts_count_classes(data, PART_TRAIN);
+    dataset_class_counts(data, SPLIT_TRAIN);
     for (int label = 0; label < data->label_count; label++) {
-        uint32_t count = quotas[label], wanted = (uint32_t)lround(count * share);
+        uint32_t count = quotas[label], wanted = (uint32_t)lround(count * fraction);
         quotas[label] = count < 2 ? 0 : MIN(MAX(wanted, 1), count - 1);
     }
-    const ranking *order = draw_lots(data, PART_TRAIN, draw);
-    for (uint32_t i = 0; i < data->counts[PART_TRAIN]; i++) {
+    const ranking *order = draw_lots(data, SPLIT_TRAIN, draw);
+    for (uint32_t i = 0; i < data->counts[SPLIT_TRAIN]; i++) {
         sample *item = &data->store->samples[order[i].index];
         if (quotas[item->label]) {
             quotas[item->label]--;
             item->part = to;
         }
     }
-    parts_index(data);
+    splits_index(data);
 }
 
-bool parts_begin(dataset *data, cnn_error *error)
+bool splits_begin(dataset *data, cnn_error *error)
 {
     dataset_store *store = data->store;
     store->members[0] = region_new(&store->memory, store->sample_count, sizeof(uint32_t), error);
@@ -106,27 +107,27 @@ bool parts_begin(dataset *data, cnn_error *error)
         region_new(&store->memory, (size_t)data->label_count, sizeof(uint32_t), error);
     if (!store->members[0] || !store->order || !store->class_counts)
         return false;
-    parts_index(data);
-    data->was_split = data->counts[PART_TEST] == 0;
+    splits_index(data);
+    data->was_split = data->counts[SPLIT_TEST] == 0;
     if (data->was_split)
-        move_share(data, PART_TEST, TEST_SHARE, LOTTERY_SPLIT);
+        move_share(data, SPLIT_TEST, TEST_FRACTION, LOTTERY_SPLIT);
     return true;
 }
 
-void dataset_hold_out(dataset *data, double share)
+void dataset_hold_out(dataset *data, double fraction)
 {
-    if (share > 0)
-        move_share(data, PART_VALIDATION, MIN(share, 1), LOTTERY_HOLD_OUT);
+    if (fraction > 0)
+        move_share(data, SPLIT_VALIDATION, MIN(fraction, 1), LOTTERY_HOLD_OUT);
 }
 
-void dataset_limit(dataset *data, dataset_part part, uint32_t count)
+void dataset_limit(dataset *data, dataset_split part, uint32_t count)
 {
     if (count >= data->counts[part])
         return;
     const ranking *order = draw_lots(data, part, LOTTERY_LIMIT);
     for (uint32_t i = count; i < data->counts[part]; i++)
-        data->store->samples[order[i].index].part = PART_NONE;
-    parts_index(data);
+        data->store->samples[order[i].index].part = SPLIT_NONE;
+    splits_index(data);
 }
 
 void dataset_test_on_all(dataset *data)
@@ -134,13 +135,7 @@ void dataset_test_on_all(dataset *data)
     if (!data->was_split)
         return;
     for (size_t i = 0; i < data->store->sample_count; i++)
-        data->store->samples[i].part = PART_TEST;
+        data->store->samples[i].part = SPLIT_TEST;
     data->was_split = false;
-    parts_index(data);
-}
-
-const uint32_t *dataset_class_counts(const dataset *data, dataset_part part)
-{
-    parts_count_classes(data, part);
-    return data->store->class_counts;
+    splits_index(data);
 }

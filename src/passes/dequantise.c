@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-static bool is_narrow_constant(const tensor *item)
+static bool is_quantised_constant(const tensor *item)
 {
     return item->data && (item->type == DTYPE_F16 || is_quantised(item));
 }
@@ -24,10 +24,10 @@ static bool reads_stored_values(const graph *model, const node *item)
     return false;
 }
 
-/* Makes tensor `wide` a constant with the values of `narrow`. */
-static bool widen_into(graph *model, int narrow, int wide, cnn_error *error)
+/* Makes tensor `wide` a constant with the values of `compact`. */
+static bool dequantise_into(graph *model, int compact, int wide, cnn_error *error)
 {
-    const tensor *source = &model->tensors[narrow];
+    const tensor *source = &model->tensors[compact];
     float *values =
         region_new(&model->memory, shape_elements(&source->shape), sizeof(float), error);
     if (!values)
@@ -39,36 +39,36 @@ static bool widen_into(graph *model, int narrow, int wide, cnn_error *error)
 }
 
 /* `copies` has the index of each constant's float32 form, or 0 if it has none yet. */
-static bool widen_inputs(graph *model, node *item, int *copies, cnn_error *error)
+static bool dequantise_inputs(graph *model, node *item, int *copies, cnn_error *error)
 {
     for (int k = 0; k < item->input_count; k++) {
-        int narrow = item->inputs[k];
-        if (!is_narrow_constant(&model->tensors[narrow]))
+        int compact = item->inputs[k];
+        if (!is_quantised_constant(&model->tensors[compact]))
             continue;
-        if (!copies[narrow]) {
-            const char *name = derived_name(model, narrow, "float", error);
+        if (!copies[compact]) {
+            const char *name = derived_name(model, compact, "float", error);
             int wide =
                 name ? graph_add_tensor(model, name, DTYPE_F32, (shape){0}, error) : NO_TENSOR;
-            if (wide == NO_TENSOR || !widen_into(model, narrow, wide, error))
+            if (wide == NO_TENSOR || !dequantise_into(model, compact, wide, error))
                 return false;
-            copies[narrow] = wide;
+            copies[compact] = wide;
         }
-        item->inputs[k] = copies[narrow];
+        item->inputs[k] = copies[compact];
     }
     return true;
 }
 
-bool pass_widen(graph *model, cnn_error *error)
+bool pass_dequantise(graph *model, cnn_error *error)
 {
     int *copies = memory_new((size_t)model->tensor_count, sizeof *copies, error);
     bool ok = copies != NULL;
     for (int i = 0; ok && i < model->node_count; i++) {
         node *item = &model->nodes[i];
-        if (item->op == OP_DEQUANTISE && is_narrow_constant(&model->tensors[item->inputs[0]])) {
-            ok = widen_into(model, item->inputs[0], item->output, error);
+        if (item->op == OP_DEQUANTISE && is_quantised_constant(&model->tensors[item->inputs[0]])) {
+            ok = dequantise_into(model, item->inputs[0], item->output, error);
             node_remove(item);
         } else if (!reads_stored_values(model, item)) {
-            ok = widen_inputs(model, item, copies, error);
+            ok = dequantise_inputs(model, item, copies, error);
         }
     }
     free(copies);

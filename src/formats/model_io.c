@@ -1,5 +1,5 @@
 /* Finds a model's picture shape and its scores. */
-#include "formats/ends.h"
+#include "formats/model_io.h"
 
 #include "base/size.h"
 #include "ops/operands.h"
@@ -298,15 +298,35 @@ bool likely_input_shape(const graph *model, int which, shape *form, bool *guesse
 
 float tensor_get_real(const tensor *item, const void *data, size_t index)
 {
-    const quantisation *steps = &item->quantisation;
+    const quantisation *mapping = &item->quantisation;
     double stored = element_real(item->type, data, index);
-    return (float)(steps->count ? (stored - steps->zero_points[0]) * steps->scales[0] : stored);
+    return (float)(mapping->count ? (stored - mapping->zero_points[0]) * mapping->scales[0]
+                                  : stored);
 }
 
 void tensor_set_real(const tensor *item, void *data, size_t index, float value)
 {
-    const quantisation *steps = &item->quantisation;
+    const quantisation *mapping = &item->quantisation;
     double stored =
-        steps->count ? (double)(value / steps->scales[0]) + steps->zero_points[0] : value;
+        mapping->count ? (double)(value / mapping->scales[0]) + mapping->zero_points[0] : value;
     element_set_real(item->type, data, index, dtype_is_real(item->type) ? stored : round(stored));
+}
+
+void layout_feed(picture_layout layout, const tensor *input, void *feed_data, const float *inputs,
+                 size_t count)
+{
+    size_t channels = (size_t)layout.channels, cells = (size_t)layout.height * (size_t)layout.width;
+    if (input->type == DTYPE_F32 && !layout.channels_first) {
+        memcpy(feed_data, inputs, count * cells * channels * sizeof *inputs);
+        return;
+    }
+    for (size_t picture = 0; picture < count; picture++) {
+        for (size_t cell = 0; cell < cells; cell++) {
+            for (size_t channel = 0; channel < channels; channel++) {
+                size_t at =
+                    layout.channels_first ? channel * cells + cell : cell * channels + channel;
+                tensor_set_real(input, feed_data, picture * cells * channels + at, *inputs++);
+            }
+        }
+    }
 }
