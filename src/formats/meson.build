@@ -3,16 +3,13 @@ core_sources += files(
   'label_table.c',
   'labels.c',
   'load.c',
+  'protobuf.c',
   'sidecar.c',
   'sniff.c',
   'zip.c',
 )
 full_sources += files('export.c', 'json.c', 'resize_places.c')
 full_dependencies += dependency('json-c', required: not inference_only, include_type: 'system')
-if inference_only
-  # Sniffing still has to know a TensorFlow file in order to name it.
-  core_sources += files('tensorflow/protobuf.c')
-endif
 
 subdir('cnn')
 subdir('npy')

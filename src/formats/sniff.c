@@ -5,7 +5,7 @@
 #include "base/path.h"
 #include "base/size.h"
 #include "formats/cnn/cnn_file.h"
-#include "formats/tensorflow/protobuf.h"
+#include "formats/protobuf.h"
 #include "formats/zip.h"
 
 #include <ctype.h>

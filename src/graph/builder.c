@@ -236,3 +236,12 @@ int build_integers(graph_builder *build, const int32_t *values, int count)
 {
     return build_constant(build, NULL, DTYPE_I32, SHAPE(count), values);
 }
+
+int build_standardised(graph_builder *build, int x, const int32_t *axes, int count, float epsilon)
+{
+    x = build_binary(build, OP_SUBTRACT, x, build_reduction(build, OP_MEAN, x, axes, count, true));
+    int variance =
+        build_reduction(build, OP_MEAN, build_unary(build, OP_SQUARE, x), axes, count, true);
+    variance = build_line(build, variance, 1, epsilon);
+    return build_binary(build, OP_MULTIPLY, x, build_unary(build, OP_RSQRT, variance));
+}

@@ -66,4 +66,7 @@ static inline void *build_data(const graph_builder *build, int index)
     return (void *)build->model->tensors[index].data;
 }
 
+/* Subtracts the mean over the axes, and divides by the deviation. */
+int build_standardised(graph_builder *build, int x, const int32_t *axes, int count, float epsilon);
+
 #endif

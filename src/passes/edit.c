@@ -57,6 +57,27 @@ bool node_is_float_layer(const graph *model, const node *item)
            (is_float_constant(bias) && shape_elements(&bias->shape) == node_channels(model, item));
 }
 
+bool node_is_border(const graph *model, const node *item, int32_t widest, window *border)
+{
+    if (item->op != OP_PAD || !node_is_complete(item))
+        return false;
+    const tensor *given = &model->tensors[item->inputs[1]];
+    integer_list amounts;
+    cnn_error unused;
+    if (!given->data || !operand_integers(given, "padding", &amounts, &unused) ||
+        amounts.count != 8)
+        return false;
+    for (int i = 0; i < amounts.count; i++) {
+        int axis = i / 2;
+        bool spatial = axis == 1 || axis == 2;
+        if (amounts.values[i] < 0 || amounts.values[i] > (spatial ? widest : 0))
+            return false;
+        if (spatial)
+            (i % 2 ? border->after : border->before)[axis - 1] = (int32_t)amounts.values[i];
+    }
+    return true;
+}
+
 bool node_set_input(graph *model, node *item, int which, int index, cnn_error *error)
 {
     if (index == NO_TENSOR)
@@ -103,6 +124,13 @@ int add_shape_constant(graph *model, int owner, const shape *form, cnn_error *er
     return add_derived_constant(model, owner, "shape", DTYPE_I32, SHAPE(form->rank), dims, error);
 }
 
+void move_last_node_first(graph *model)
+{
+    node first = model->nodes[model->node_count - 1];
+    memmove(model->nodes + 1, model->nodes, (size_t)(model->node_count - 1) * sizeof(node));
+    model->nodes[0] = first;
+}
+
 bool put_in_front(graph *model, op_kind kind, const char *name, shape form, int operand,
                   cnn_error *error)
 {
@@ -114,8 +142,6 @@ bool put_in_front(graph *model, op_kind kind, const char *name, shape form, int 
         !graph_append_node(model, &(node){kind, 2, (int[]){outer, operand}, inner}, error))
         return false;
     model->inputs[0] = outer;
-    node first = model->nodes[model->node_count - 1];
-    memmove(model->nodes + 1, model->nodes, (size_t)(model->node_count - 1) * sizeof(node));
-    model->nodes[0] = first;
+    move_last_node_first(model);
     return true;
 }

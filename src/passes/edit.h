@@ -50,7 +50,14 @@ const char *derived_name(graph *model, int owner, const char *role, cnn_error *e
 /* graph_add_constant under such a name. */
 int add_derived_constant(graph *model, int owner, const char *role, dtype type, shape form,
                          const void *data, cnn_error *error);
-/* A constant that spells out `form`, for a reshape. */
+/* Whether the node pads each image by up to `widest` cells a side; if so, sets those of `border`.
+ */
+bool node_is_border(const graph *model, const node *item, int32_t widest, window *border);
+
+/* Makes the newest node the first. */
+void move_last_node_first(graph *model);
+
+/* A constant that holds `form`, for a reshape. */
 int add_shape_constant(graph *model, int owner, const shape *form, cnn_error *error);
 
 /* The data of a constant that the pass has just added. */

@@ -163,34 +163,14 @@ static bool shift_bias(graph *model, node *layer, const line *lines, cnn_error *
     return node_set_input(model, layer, 2, index, error);
 }
 
-/* Whether the node puts a few zeros around each image, and how many. */
-static bool is_zero_border(const graph *model, const node *item, window *border)
-{
-    if (item->op != OP_PAD || !node_is_complete(item) || item->attributes.alpha != 0)
-        return false;
-    const tensor *given = &model->tensors[item->inputs[1]];
-    integer_list amounts;
-    cnn_error unused;
-    if (!given->data || !operand_integers(given, "padding", &amounts, &unused) ||
-        amounts.count != 8)
-        return false;
-    for (int i = 0; i < amounts.count; i++) {
-        int axis = i / 2;
-        bool spatial = axis == 1 || axis == 2;
-        if (amounts.values[i] < 0 || amounts.values[i] > (spatial ? LARGEST_FOLDED_PADDING : 0))
-            return false;
-        if (spatial)
-            (i % 2 ? border->after : border->before)[axis - 1] = (int32_t)amounts.values[i];
-    }
-    return true;
-}
-
 static void absorb_padding(const folder *work, node *layer)
 {
     int producer = work->uses[layer->inputs[0]].producer;
     window padded = layer->attributes.window;
     if (producer == NO_NODE || padded.padding != PADDING_VALID ||
-        !is_zero_border(work->model, &work->model->nodes[producer], &padded))
+        work->model->nodes[producer].attributes.alpha != 0 ||
+        !node_is_border(work->model, &work->model->nodes[producer], LARGEST_FOLDED_PADDING,
+                        &padded))
         return;
     padded.padding = PADDING_EXPLICIT;
     layer->attributes.window = padded;

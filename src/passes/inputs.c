@@ -135,9 +135,7 @@ static bool put_reshape_in_front(graph *model, int which, const shape *form, cnn
         return false;
     model->tensors[outer].quantisation = old.quantisation;
     model->inputs[which] = outer;
-    node reshape = model->nodes[model->node_count - 1];
-    memmove(model->nodes + 1, model->nodes, (size_t)(model->node_count - 1) * sizeof(node));
-    model->nodes[0] = reshape;
+    move_last_node_first(model);
     return true;
 }
 

@@ -3,6 +3,11 @@ if cc.has_function('mallinfo2', prefix: '#include <malloc.h>')
   suites += {'growth': files('routes.c', 'test_growth.c')}
 endif
 
+# In a static program, the C library's own calls would be made to fail too.
+if meson.get_external_property('static_programs', false)
+  subdir_done()
+endif
+
 allocators = ['malloc', 'calloc', 'realloc', 'aligned_alloc', 'posix_memalign', 'strdup', 'region_new']
 # The linker sends these functions to the test, which makes them fail.
 foreach name, functions : {

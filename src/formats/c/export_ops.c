@@ -12,10 +12,7 @@
 
 enum {
     RELU6_LIMIT = 6,
-    /* As in the integer ops: a sum's factors have this many bits, and softmax's powers this. */
-    FACTOR_BITS = 21,
-    LARGEST_SHIFT = 30,
-    POWER_BITS = 24
+    POWER_BITS = 24 /* of softmax's powers, as in the integer op */
 };
 
 /* A node of ours, with any ReLU that it takes on, as its translation sees it. */
@@ -333,19 +330,10 @@ static void write_conversion(source *from)
 static const char *fixed_point_sum(const source *from)
 {
     const tensor *const *inputs = from->site.inputs;
-    double ratios[2];
-    for (int k = 0; k < 2; k++)
-        ratios[k] = MIN(scale_of(inputs[k]) / scale_of(from->site.output), 1 << (FACTOR_BITS - 2));
-    int exponent;
-    frexp(MAX(ratios[0], ratios[1]), &exponent);
-    int shift = MIN(FACTOR_BITS - exponent, LARGEST_SHIFT);
-    long factors[2], bias = 1L << (shift - 1);
-    for (int k = 0; k < 2; k++) {
-        int sign = k == 1 && from->node->op == OP_SUBTRACT ? -1 : 1;
-        factors[k] = sign * lrint(ldexp(ratios[k], shift));
-        bias -= factors[k] * coding_of(inputs[k]).zero;
-    }
-    return c_format(from->writer, "%ld, %ld, %ld, %d", factors[0], factors[1], bias, shift);
+    int8_scaling scaling = scaling_of(inputs[0], inputs[1], from->site.output);
+    int8_sum sum = integer_sum_of(&from->site, &scaling);
+    return c_format(from->writer, "%d, %d, %d, %d", (int)sum.factors[0], (int)sum.factors[1],
+                    (int)sum.bias, (int)sum.shift);
 }
 
 static void write_binary(source *from)

@@ -7,7 +7,7 @@
 #include "base/path.h"
 #include "formats/events/outline.h"
 #include "formats/listing/from_graph.h"
-#include "formats/tensorflow/protobuf.h"
+#include "formats/protobuf.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -2,8 +2,8 @@
 #include "formats/events/outline.h"
 
 #include "base/text.h"
+#include "formats/protobuf.h"
 #include "formats/tensorflow/encode.h"
-#include "formats/tensorflow/protobuf.h"
 #include "formats/tensorflow/schema.h"
 
 enum {

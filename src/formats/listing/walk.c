@@ -2,6 +2,7 @@
 #include "formats/listing/walk.h"
 
 #include "base/size.h"
+#include "formats/listing/op_names.h"
 
 #include <stdlib.h>
 
@@ -97,14 +98,6 @@ int *listing_order(const listing *list, region *memory, int *cyclic, cnn_error *
     return order;
 }
 
-static bool op_among(const listing_node *item, const char *const *ops, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(item->op, ops[i]) == 0)
-            return true;
-    return false;
-}
-
 /* A placeholder with a default counts only if it could be a picture and nothing computes it. */
 static bool is_input(const listing *list, const listing_node *item)
 {
@@ -138,14 +131,11 @@ static int compare_candidates(const void *left, const void *right)
 
 static end_class classify_end(const listing *list, const listing_node *item, int depth)
 {
-    static const char *const idle[] = {"NoOp", "Const", "Assert", "Switch"};
     static const char *const idle_parts[] = {"Placeholder", "Variable", "Assign",  "Apply",
                                              "Save",        "Restore",  "Summary", "VarIsInit"};
     static const char *const training_parts[] = {"gradients", "loss", "accuracy", "entropy",
                                                  "save/"};
-    static const char *const classifiers[] = {"Softmax", "LogSoftmax", "Sigmoid",
-                                              "ArgMax",  "TopKV2",     "TopK"};
-    if (op_among(item, idle, COUNT_OF(idle)))
+    if (OP_AMONG(item, "NoOp", "Const", "Assert", "Switch"))
         return END_IDLE;
     for (size_t i = 0; i < COUNT_OF(idle_parts); i++)
         if (strstr(item->op, idle_parts[i]) && strcmp(item->op, "ReadVariableOp") != 0)
@@ -162,7 +152,9 @@ static end_class classify_end(const listing *list, const listing_node *item, int
             return END_IDLE;
         item = &list->nodes[source];
     }
-    return op_among(item, classifiers, COUNT_OF(classifiers)) ? END_OF_CLASSIFIER : END_PLAIN;
+    return OP_AMONG(item, "Softmax", "LogSoftmax", "Sigmoid", "ArgMax", "TopKV2", "TopK")
+               ? END_OF_CLASSIFIER
+               : END_PLAIN;
 }
 
 /* For each node: whether another reads it, and the longest path to it from an input, or 0. */

@@ -1,7 +1,7 @@
 /* Builds and encodes the messages of an ONNX graph. */
 #include "formats/onnx/encode.h"
 
-#include "formats/tensorflow/protobuf.h"
+#include "formats/protobuf.h"
 
 #include <string.h>
 

@@ -161,16 +161,11 @@ int onnx_pool_globally(translator *from, op_kind kind)
     return onnx_work(from, kind, inputs, 2, &(attributes){.keep_dims = true});
 }
 
-/* Subtracts the mean over the axes from `first` on, and divides by the deviation. */
+/* Over the axes from `first` on. */
 static int standardise(translator *from, int x, int first, int rank)
 {
-    graph_builder *build = from->build;
-    int mean = build_reduction(build, OP_MEAN, x, AXES + first, rank - first, true);
-    x = build_binary(build, OP_SUBTRACT, x, mean);
-    int variance = build_reduction(build, OP_MEAN, build_unary(build, OP_SQUARE, x), AXES + first,
-                                   rank - first, true);
-    variance = build_line(build, variance, 1, onnx_real(from, "epsilon", 1e-5F));
-    return build_binary(build, OP_MULTIPLY, x, build_unary(build, OP_RSQRT, variance));
+    return build_standardised(from->build, x, AXES + first, rank - first,
+                              onnx_real(from, "epsilon", 1e-5F));
 }
 
 /* Batch norm, instance norm and LRN, which all work along axis 1. */

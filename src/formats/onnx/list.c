@@ -4,7 +4,7 @@
 #include "base/path.h"
 #include "base/size.h"
 #include "formats/onnx/onnx.h"
-#include "formats/tensorflow/protobuf.h"
+#include "formats/protobuf.h"
 
 #include <limits.h>
 #include <stdlib.h>

@@ -3,10 +3,10 @@
 
 #include "base/escape.h"
 #include "formats/onnx/exporter.h"
+#include "formats/protobuf.h"
 #include "formats/sidecar.h"
 #include "formats/targets/lower.h"
 #include "formats/targets/lowering.h"
-#include "formats/tensorflow/protobuf.h"
 #include "runtime/infer.h"
 
 #include <stdlib.h>

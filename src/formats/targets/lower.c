@@ -113,24 +113,10 @@ static bool lower_outputs(graph *model, const target_profile *runtime, const obs
 static int absorb_padding(const lowering *work, int x, window *frame)
 {
     const node *pad = lowering_producer(work, x);
-    if (frame->padding != PADDING_VALID || !pad || pad->op != OP_PAD || !node_is_complete(pad) ||
-        !(pad->attributes.alpha <= NEVER_THE_MAXIMUM))
-        return x;
-    const tensor *given = &work->build.model->tensors[pad->inputs[1]];
-    integer_list amounts;
-    cnn_error unused;
-    if (!given->data || !operand_integers(given, "padding", &amounts, &unused) ||
-        amounts.count != 8)
-        return x;
     window padded = *frame;
-    for (int i = 0; i < amounts.count; i++) {
-        int axis = i / 2;
-        bool spatial = axis == 1 || axis == 2;
-        if (amounts.values[i] < 0 || amounts.values[i] > (spatial ? INT32_MAX : 0))
-            return x;
-        if (spatial)
-            (i % 2 ? padded.after : padded.before)[axis - 1] = (int32_t)amounts.values[i];
-    }
+    if (frame->padding != PADDING_VALID || !pad || !(pad->attributes.alpha <= NEVER_THE_MAXIMUM) ||
+        !node_is_border(work->build.model, pad, INT32_MAX, &padded))
+        return x;
     padded.padding = PADDING_EXPLICIT;
     *frame = padded;
     return pad->inputs[0];

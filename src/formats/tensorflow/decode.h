@@ -3,7 +3,7 @@
 #define FORMATS_TENSORFLOW_DECODE_H
 
 #include "formats/listing/listing.h"
-#include "formats/tensorflow/protobuf.h"
+#include "formats/protobuf.h"
 
 /* The repeated field in which a TensorProto lists values of one type. */
 typedef struct value_list {

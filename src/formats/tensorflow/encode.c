@@ -1,8 +1,8 @@
 /* Encodes attributes, and a listing as a GraphDef. */
 #include "formats/tensorflow/encode.h"
 
+#include "formats/protobuf.h"
 #include "formats/tensorflow/decode.h"
-#include "formats/tensorflow/protobuf.h"
 #include "formats/tensorflow/schema.h"
 #include "formats/tensorflow/tensorflow.h"
 

@@ -2,9 +2,9 @@
 #include "formats/tensorflow/exporter.h"
 
 #include "base/text.h"
+#include "formats/protobuf.h"
 #include "formats/targets/lowering.h"
 #include "formats/tensorflow/encode.h"
-#include "formats/tensorflow/protobuf.h"
 #include "formats/tensorflow/schema.h"
 #include "passes/passes.h"
 #include "runtime/infer.h"

@@ -2,8 +2,8 @@
 #include "formats/tensorflow/functions.h"
 
 #include "base/size.h"
+#include "formats/listing/op_names.h"
 #include "formats/tensorflow/decode.h"
-#include "formats/tensorflow/op_names.h"
 #include "formats/tensorflow/schema.h"
 
 #include <stdlib.h>

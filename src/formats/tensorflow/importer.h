@@ -3,9 +3,9 @@
 #define FORMATS_TENSORFLOW_IMPORTER_H
 
 #include "formats/listing/listing.h"
+#include "formats/listing/op_names.h"
 #include "formats/load_options.h"
 #include "formats/sniff.h"
-#include "formats/tensorflow/op_names.h"
 #include "graph/builder.h"
 
 typedef struct importer importer;

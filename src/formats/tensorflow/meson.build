@@ -19,7 +19,6 @@ full_sources += files(
   'import_patterns.c',
   'list.c',
   'meta_graph.c',
-  'protobuf.c',
   'sorted_table.c',
   'text_format.c',
   'text_schema.c',

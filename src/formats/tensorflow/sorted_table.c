@@ -4,7 +4,7 @@
 
 #include "base/checksum.h"
 #include "base/size.h"
-#include "formats/tensorflow/protobuf.h"
+#include "formats/protobuf.h"
 
 #include <stdlib.h>
 

@@ -5,7 +5,7 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "formats/listing/listing_type.h"
-#include "formats/tensorflow/protobuf.h"
+#include "formats/protobuf.h"
 
 #include <locale.h>
 #include <stdlib.h>

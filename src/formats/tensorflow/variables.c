@@ -2,9 +2,9 @@
  * result of a RestoreV2 node, which lists the keys, is assigned to one variable. */
 #include "formats/tensorflow/variables.h"
 
+#include "formats/listing/op_names.h"
 #include "formats/tensorflow/bundle.h"
 #include "formats/tensorflow/decode.h"
-#include "formats/tensorflow/op_names.h"
 #include "formats/tensorflow/schema.h"
 
 #include <stdlib.h>

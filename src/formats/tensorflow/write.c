@@ -1,9 +1,9 @@
 /* Encodes a graph as a frozen .pb or a SavedModel. */
 #include "formats/tensorflow/tensorflow.h"
 
+#include "formats/protobuf.h"
 #include "formats/tensorflow/encode.h"
 #include "formats/tensorflow/exporter.h"
-#include "formats/tensorflow/protobuf.h"
 #include "formats/tensorflow/schema.h"
 
 bool tensorflow_encode(const graph *model, buffer *out, cnn_error *error)

@@ -39,8 +39,7 @@ static unsigned fusions(const op_site *site)
     return FUSE_CLAMP;
 }
 
-/* Puts the ratios of the inputs' scales to the output's in fixed point. */
-static int8_sum sum_of(const op_site *site, const int8_scaling *state)
+int8_sum integer_sum_of(const op_site *site, const int8_scaling *state)
 {
     const double largest_ratio = 1 << (FACTOR_BITS - 2);
     double ratios[2];
@@ -89,7 +88,7 @@ static bool prepare(const op_site *site, op_plan *result, region *memory, cnn_er
                           .path = broadcast_walk(site),
                           .scaling = scaling_of(a, b, site->output)};
     state->scaling.coding = output_coding(site);
-    state->sum = sum_of(site, &state->scaling);
+    state->sum = integer_sum_of(site, &state->scaling);
     for (int k = 0; k < 2; k++)
         find_period(site, k, state);
     result->algorithm = "int8";

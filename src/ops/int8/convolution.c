@@ -42,11 +42,6 @@ static sweep pointwise(size_t pixels)
     return (sweep){.in = pixels, .out = pixels, .taps = 1, .stride = 1, .dilation = 1};
 }
 
-static bool is_pointwise(const sweep *axis)
-{
-    return axis->taps == 1 && axis->stride == 1 && axis->in == axis->out;
-}
-
 /* Where the window is a single pixel, all pixels count as one row. */
 static geometry sizes_of(const op_site *site)
 {
@@ -57,7 +52,7 @@ static geometry sizes_of(const op_site *site)
             : (geometry){
                   1,           (size_t)weights->dims[0], (size_t)weights->dims[1], 1, pointwise(1),
                   pointwise(1)};
-    if (is_pointwise(&sizes.down) && is_pointwise(&sizes.along)) {
+    if (geometry_is_pointwise(&sizes)) {
         sizes.batch = 1;
         sizes.down = pointwise(1);
         sizes.along = pointwise(shape_product(x, 0, x->rank - 1));

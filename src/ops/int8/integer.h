@@ -42,6 +42,10 @@ float capped_ratio(double ratio);
 /* How the product of two tensors becomes `output`'s bytes. */
 int8_scaling scaling_of(const tensor *a, const tensor *b, const tensor *output);
 
+/* For an addition or subtraction: the ratios of the inputs' scales to the output's, in fixed point.
+ */
+int8_sum integer_sum_of(const op_site *site, const int8_scaling *state);
+
 /* What each byte of one tensor becomes in another. */
 typedef struct byte_table {
     uint8_t bytes[BYTE_VALUES];

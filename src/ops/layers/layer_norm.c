@@ -95,12 +95,7 @@ static void backward(const op_call *call)
 static int decompose(graph_builder *build, const node *item)
 {
     const int32_t last = -1;
-    int x = item->inputs[X];
-    x = build_binary(build, OP_SUBTRACT, x, build_reduction(build, OP_MEAN, x, &last, 1, true));
-    int variance =
-        build_reduction(build, OP_MEAN, build_unary(build, OP_SQUARE, x), &last, 1, true);
-    variance = build_line(build, variance, 1, item->attributes.alpha);
-    x = build_binary(build, OP_MULTIPLY, x, build_unary(build, OP_RSQRT, variance));
+    int x = build_standardised(build, item->inputs[X], &last, 1, item->attributes.alpha);
     x = build_binary(build, OP_MULTIPLY, x, item->inputs[SCALE]);
     return build_binary(build, OP_ADD, x, item->inputs[OFFSET]);
 }

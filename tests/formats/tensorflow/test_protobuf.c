@@ -2,7 +2,7 @@
 #include "tests/support/support.h"
 
 #include "base/size.h"
-#include "formats/tensorflow/protobuf.h"
+#include "formats/protobuf.h"
 #include "formats/tensorflow/text_format.h"
 
 #define LITERAL(text) ((bytes){(const uint8_t *)(text), sizeof(text) - 1})

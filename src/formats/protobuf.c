@@ -1,5 +1,5 @@
 /* The protocol buffer wire format. */
-#include "formats/tensorflow/protobuf.h"
+#include "formats/protobuf.h"
 
 enum {
     VARINT_BITS = 7,

@@ -1,6 +1,6 @@
 /* Asks which op a node of a listing is. */
-#ifndef FORMATS_TENSORFLOW_OP_NAMES_H
-#define FORMATS_TENSORFLOW_OP_NAMES_H
+#ifndef FORMATS_LISTING_OP_NAMES_H
+#define FORMATS_LISTING_OP_NAMES_H
 
 #include "formats/listing/listing.h"
 

@@ -1,6 +1,6 @@
 /* The protocol buffer wire format: a bounds-checked reader and a writer, with no schema. */
-#ifndef FORMATS_TENSORFLOW_PROTOBUF_H
-#define FORMATS_TENSORFLOW_PROTOBUF_H
+#ifndef FORMATS_PROTOBUF_H
+#define FORMATS_PROTOBUF_H
 
 #include "base/buffer.h"
 #include "base/bytes.h"
