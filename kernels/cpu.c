@@ -18,7 +18,8 @@
 #include <sys/sysctl.h>
 #endif
 
-static inline cpu_flags flag_if(unsigned long word, unsigned long bits, cpu_flags flag)
+__attribute__((unused)) static cpu_flags flag_if(unsigned long word, unsigned long bits,
+                                                 cpu_flags flag)
 {
     return (word & bits) == bits ? flag : 0;
 }
@@ -74,7 +75,7 @@ static cpu_flags detect(void)
            flag_if(second, BIT(13), CPU_NEON_I8MM) | flag_if(second, BIT(14), CPU_NEON_BF16);
 }
 #elif defined(__aarch64__) && defined(__APPLE__)
-static cpu_flags flag_if_named(const char *name, cpu_flags flag)
+__attribute__((unused)) static cpu_flags flag_if_named(const char *name, cpu_flags flag)
 {
     int value = 0;
     size_t size = sizeof value;

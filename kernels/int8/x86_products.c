@@ -162,13 +162,13 @@ typedef struct excess {
 
 #define END_OF_TILE UINT32_MAX
 
+#ifndef INT8_VNNI
 /* The rows of the tile that starts with `left` to go. One or two are not worth a whole tile. */
 INLINE size_t tile_rows(size_t left)
 {
     return left > 2 ? MIN(left, (size_t)ROWS) : 1;
 }
 
-#ifndef INT8_VNNI
 /* A bit for each lane in which some row has an unsafe pair. */
 INLINE unsigned unsafe_lanes(const uint8_t *x, size_t x_row, size_t rows)
 {

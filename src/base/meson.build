@@ -26,13 +26,15 @@ core_dependencies += dependency('iconv')
 
 # What system.c may use.
 system_features = configuration_data()
+# Apple's headers also declare what only a later macOS has.
+only_available = cc.get_supported_arguments('-Werror=unguarded-availability-new')
 foreach name, header : {
   'malloc_trim': 'malloc.h',
   'pipe2': 'unistd.h',
   'sched_getaffinity': 'sched.h',
 }
   system_features.set('HAVE_' + name.to_upper(),
-    cc.has_header_symbol(header, name, args: '-D_GNU_SOURCE'))
+    cc.has_header_symbol(header, name, args: ['-D_GNU_SOURCE'] + only_available))
 endforeach
 system_features.set('HAVE_ST_MTIM',
   cc.has_member('struct stat', 'st_mtim', prefix: '#include <sys/stat.h>', args: '-D_GNU_SOURCE'))

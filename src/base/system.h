@@ -5,7 +5,13 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <sys/stat.h>
+#ifdef __APPLE__
+#include <crt_externs.h>
+#include <xlocale.h> /* for strtod_l */
+#define environ (*_NSGetEnviron())
+#endif
 
 /* When the file's contents last changed, in nanoseconds since 1970. */
 uint64_t system_modified(const struct stat *status);

@@ -71,7 +71,7 @@ static const struct family_defaults {
     [FAMILY_NORM_SMALL] = {16 * TERA, 20, 150, 32, 1e-2, 0.1, 0.1, 0.15},
     [FAMILY_NORM] = {76 * TERA, 20, 300, 32, 3e-3, 0.3, 0.1, 0.15},
     [FAMILY_QUICK_DIGITS] = {7 * TERA, 4, 40, 128, 1e-2, 0.1, 0.1, 0.15, 0.03, 0.5, 0.2},
-    [FAMILY_QUICK_SMALL] = {26 * TERA, 12, 100, 64, 1e-2, 0.1, 0.3, 0.15, 0.05, 0.25, 0.08},
+    [FAMILY_QUICK_SMALL] = {40 * TERA, 12, 100, 64, 1e-2, 0.1, 0.3, 0.15, 0.05, 0.25, 0.08},
     [FAMILY_QUICK_PHOTOS] = {22 * TERA, 20, 200, 32, 3e-3, 0.3, 0.1, 0.15, 0.04, 0.25, 0.08},
 };
 
@@ -205,7 +205,9 @@ static void fill_length(train_settings *settings, const struct family_defaults *
                         const dataset *data, double flops)
 {
     uint32_t count = data->counts[SPLIT_TRAIN];
-    double work = usual->work * (data->digits ? WORK_FRACTION_OF_DIGITS : 1);
+    /* Small gray pictures get little augmentation, and are learnt sooner. */
+    bool is_plain = usual == &FAMILIES[FAMILY_QUICK_SMALL] && data->channels == 1;
+    double work = usual->work * (data->digits || is_plain ? WORK_FRACTION_OF_DIGITS : 1);
     int batch = count < FEW_IMAGES ? MIN(usual->batch, 16) : usual->batch;
     /* The quick nets' batches are large for a small set. */
     if (usual->muon_rate > 0 && count < MANY_IMAGES)
@@ -218,8 +220,6 @@ static void fill_length(train_settings *settings, const struct family_defaults *
     for (size_t i = 0; settings->progressive && i < COUNT_OF(RECIPE_SMALLER_SIZES); i++)
         area -= RECIPE_SMALLER_SIZES[i].epochs * (1 - pow(RECIPE_SMALLER_SIZES[i].side, 2));
     double affordable = round(work / (PASSES_A_STEP * flops * area * count));
-    /* Small gray pictures get little augmentation, and are learnt sooner. */
-    bool is_plain = usual == &FAMILIES[FAMILY_QUICK_SMALL] && data->channels == 1;
     choose(&settings->epochs,
            (int)MAX(MIN(affordable, most), is_plain ? FEWEST_GRAY_EPOCHS : usual->fewest_epochs));
 }

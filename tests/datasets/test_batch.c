@@ -14,7 +14,8 @@ enum {
     COUNT = 20,
 };
 
-static const augmentation everything = {2, 0.3F, 0.1F, 0.2F, 10, true, 0.1F, 0.2F, 0.2F, 0.3F};
+static const augmentation everything = {2,     0.3F, 0.1F, 0.2F, 10,  true,
+                                        false, 0.1F, 0.2F, 0.2F, 0.3F};
 
 static uint8_t *random_bytes(size_t count)
 {
@@ -194,7 +195,7 @@ END_TEST
 
 START_TEST(the_fast_warp_agrees_with_the_plain_one)
 {
-    const augmentation amounts = {2, 0.3F, 0.2F, 0.2F, 20, true, 0.5F, 0.9F, 0.9F};
+    const augmentation amounts = {2, 0.3F, 0.2F, 0.2F, 20, true, false, 0.5F, 0.9F, 0.9F};
     const char *const levels[] = {"avx2", "avx512", "neon"};
     for (uint64_t trial = 0; trial < 150; trial++) {
         image photo = {1 + (int)(trial % 7), 1 + (int)trial, 3};

@@ -3,6 +3,7 @@
 #include "formats/tensorflow/text_format.h"
 
 #include "base/size.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "formats/listing/listing_type.h"
 #include "formats/protobuf.h"

@@ -17,8 +17,10 @@
 /* Beyond this, the frozen layers run again in each epoch. */
 #define MOST_STORED_BYTES ((uint64_t)2 << 30)
 
-/* From this accuracy of the last layer on, further training is not worth its time. */
+/* From this accuracy of the last layer on, further training is not worth its time. The second is
+ * for stages whose inputs cannot be stored, which take several times as long. */
 #define GOOD_ENOUGH 0.97
+#define GOOD_ENOUGH_UNSTORED 0.94
 
 /* Whether the validation images decide if the layers before the last keep their training. */
 static bool is_last_stage_optional(const run *state)
@@ -315,7 +317,9 @@ static double mistakes_allowed(const run *state, score head)
 
 static bool leaves_little_to_gain(const run *state, score head)
 {
-    return mistakes_allowed(state, head) < 0 || head.accuracy >= GOOD_ENOUGH;
+    bool is_tapped = boundary_tapped_features(state->model, &state->head_inputs.place) > 0;
+    return mistakes_allowed(state, head) < 0 ||
+           head.accuracy >= (is_tapped ? GOOD_ENOUGH_UNSTORED : GOOD_ENOUGH);
 }
 
 /* Mistakes decide, since label smoothing raises the loss of all but the first epoch. */
