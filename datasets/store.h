@@ -101,7 +101,7 @@ static inline image stored_picture(const dataset *data, const sample *item)
     return (image){data->height, data->width, data->channels, (uint8_t *)item->pixels};
 }
 
-/* parts.c: brings `members` and the counts up to date with the samples. */
+/* splits.c: brings `members` and the counts up to date with the samples. */
 void splits_index(dataset *data);
 /* Indexes a set that has just been read, and splits it if it has no test split. */
 bool splits_begin(dataset *data, cnn_error *error);
