@@ -87,7 +87,7 @@ static bool start_afresh(run *state, cnn_error *error)
 
     request.classes = dataset_output_count(state->data);
     request.standardise = (standardisation)settings->standardise;
-    if (request.standardise != STANDARDISE_NONE)
+    if (request.standardise == STANDARDISE_DATASET || state->design->layers[0].kind == LAYER_WHITEN)
         dataset_statistics(state->data, request.mean, request.deviation);
     observer_notice(
         state->job->watcher, NOTICE_INFO,

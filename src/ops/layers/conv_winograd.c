@@ -32,7 +32,7 @@ static winograd_pass plan_pass(const compute *target, winograd_plan *plan, size_
     size_t used = 0, slice = divide_up(pass.filter.panels, plan->slices) * pass.filter.width;
     pass.from = reserve_domain(plan, from, &used);
     pass.to = reserve_domain(plan, plan->staged ? to : slice, &used);
-    plan->pairs_at = MAX(plan->pairs_at, used);
+    plan->domain_floats = MAX(plan->domain_floats, used);
     return pass;
 }
 
@@ -40,14 +40,14 @@ static size_t lay_out_scratch(const op_site *site, winograd_plan *plan)
 {
     uint64_t threads = (uint64_t)site->compute.threads, positions = plan->positions;
     size_t used = 0, in = plan->sizes.in_channels, out = plan->sizes.out_channels;
-    size_t shared_floats = plan->staged ? plan->pairs_at : 0;
-    plan->block_floats = plan->pairs_at -= shared_floats;
+    layer_reserve(&plan->block_floats, plan->staged ? 0 : plan->domain_floats);
     if (plan->rounded)
-        layer_reserve(&plan->block_floats, half_pairs_floats(plan->block, in, out));
+        plan->pairs_at =
+            layer_reserve(&plan->block_floats, half_pairs_floats(plan->block, in, out));
     if (!plan->transformed)
         layer_reserve(
             &used, positions * MAX(plan->forward.position_stride, plan->backward.position_stride));
-    plan->shared_at = layer_reserve(&used, shared_floats);
+    plan->shared_at = layer_reserve(&used, plan->staged ? plan->domain_floats : 0);
     plan->blocks_at = layer_reserve(&used, threads * plan->block_floats);
     if (site->training) {
         plan->sums = lay_out_filter(&site->compute, in, out, false);
@@ -386,12 +386,13 @@ static size_t part_count(const winograd_plan *plan, bool backward)
 static span tiles_of_part(const block *job)
 {
     const winograd_plan *plan = job->plan;
-    size_t parts = part_count(plan, job->sums), unit = job->kernels->tile_rows;
-    unit = job->sums                    ? plan->tiles_down * plan->tiles_across
-           : plan->staged               ? plan->tiles_across
-           : plan->tiles < parts * unit ? 1
-                                        : unit;
-    return span_shard(plan->tiles, unit, job->part, parts);
+    if (job->sums)
+        return span_shard(plan->tiles, plan->tiles_down * plan->tiles_across, job->part,
+                          plan->parts);
+    size_t parts = forward_parts(plan), rows = job->kernels->tile_rows;
+    if (plan->staged)
+        return span_shard(plan->tiles, plan->tiles_across, job->part, parts);
+    return span_shard(plan->tiles, plan->tiles < parts * rows ? 1 : rows, job->part, parts);
 }
 
 static void whole_pass_task(void *argument, size_t task, int thread)

@@ -42,6 +42,7 @@ typedef struct winograd_plan {
 
     winograd_pass forward, backward;
     winograd_pass sums;       /* the layout of the filter's gradient, which is never in pairs */
+    size_t domain_floats;     /* of the larger pass's two domains */
     size_t pairs_at;          /* within a thread's block */
     const float *transformed; /* NULL if the filter is transformed in each call */
 

@@ -46,42 +46,58 @@ winograd_plan winograd_arrange(const op_site *site, const geometry *sizes,
     return plan;
 }
 
+/* A pass goes from `from` channels to `all`, of which a slice has `to`. */
+typedef struct pass_sizes {
+    size_t from, all, to;
+    double products;      /* backward: the filter's gradient, and the input's if it is needed */
+    double depth;         /* that float32 products of the same time would have */
+    double filter_cycles; /* to move one float of the transformed filter */
+} pass_sizes;
+
+static pass_sizes sizes_of_pass(const op_site *site, const winograd_plan *plan, bool backward)
+{
+    size_t from = backward ? plan->sizes.out_channels : plan->sizes.in_channels;
+    size_t all = backward ? plan->sizes.in_channels : plan->sizes.out_channels;
+    bool large = (double)from * (double)all * (double)plan->positions > LARGE_FILTER_FLOATS;
+    return (pass_sizes){
+        .from = from,
+        .all = all,
+        .to = MIN(round_up(divide_up(all, plan->slices), site->compute.kernels->panel), all),
+        .products = backward && site->needs_input_gradient ? 2 : 1,
+        .depth = (double)from / (plan->rounded ? half_pairs_speed(&site->compute) : 1),
+        .filter_cycles = large ? LARGE_FILTER_CYCLES : FILTER_CYCLES};
+}
+
 /* One pass of the largest share, at one position. */
 static double pass_cycles(const op_site *site, const winograd_plan *plan, bool backward)
 {
     const kernel_table *kernels = site->compute.kernels;
     const geometry *sizes = &plan->sizes;
-    size_t from = backward ? sizes->out_channels : sizes->in_channels;
-    size_t all = backward ? sizes->in_channels : sizes->out_channels;
-    size_t to = MIN(round_up(divide_up(all, plan->slices), kernels->panel), all);
+    const pass_sizes pass = sizes_of_pass(site, plan, backward);
     size_t share =
         backward ? divide_up(sizes->batch, plan->parts) * plan->tiles_down * plan->tiles_across
                  : divide_up(plan->tiles, plan->shares);
     double tiles = (double)share, block_count = (double)divide_up(share, plan->block);
-    /* The backward pass makes the filter's gradient, and the input's if it is needed. */
-    double products = backward && site->needs_input_gradient ? 2 : 1;
 
-    double vectors =
-        (double)divide_up(from, kernels->lanes) + products * (double)divide_up(to, kernels->lanes);
-    bool spills = (double)MIN(share, plan->block) * (double)plan->positions * (double)(from + to) >
-                  0.85 * (double)compute_second_cache_floats(&site->compute);
+    double vectors = (double)divide_up(pass.from, kernels->lanes) +
+                     pass.products * (double)divide_up(pass.to, kernels->lanes);
+    bool spills =
+        (double)MIN(share, plan->block) * (double)plan->positions * (double)(pass.from + pass.to) >
+        0.85 * (double)compute_second_cache_floats(&site->compute);
     double transforms = tiles * vectors * (spills ? SPILLED_TRANSFORM_CYCLES : TRANSFORM_CYCLES);
 
-    double moves = products * (1 + REREAD_FRACTION * (block_count - 1));
+    double moves = pass.products * (1 + REREAD_FRACTION * (block_count - 1));
     if (!conv_constant_filter(site))
-        moves += products * 1.5;
-    double weights = (double)from * (double)to;
-    bool large = (double)from * (double)all * (double)plan->positions > LARGE_FILTER_FLOATS;
-    double depth = (double)from;
+        moves += pass.products * 1.5;
+    double weights = (double)pass.from * (double)pass.to;
     if (plan->rounded) { /* the filter shrinks to half, but the sums of its gradient do not */
-        depth /= half_pairs_speed(&site->compute);
-        moves *= backward ? 1 - (products - 1) / 4 : 0.5;
-        double operands = products * (double)from + (backward ? (double)to : 0);
+        moves *= backward ? 1 - (pass.products - 1) / 4 : 0.5;
+        double operands = pass.products * (double)pass.from + (backward ? (double)pass.to : 0);
         transforms += (tiles * operands + (conv_constant_filter(site) ? 0 : weights)) *
                       HALF_PAIRS_CYCLES / (double)kernels->lanes;
     }
-    double arithmetic = products * conv_product_cycles(kernels, tiles, depth, to);
-    double traffic = moves * weights * (large ? LARGE_FILTER_CYCLES : FILTER_CYCLES);
+    double arithmetic = pass.products * conv_product_cycles(kernels, tiles, pass.depth, pass.to);
+    double traffic = moves * weights * pass.filter_cycles;
     double hidden = conv_constant_filter(site) ? FETCHED_AHEAD * MIN(arithmetic, traffic) : 0;
     return arithmetic + transforms + traffic - hidden;
 }
@@ -91,44 +107,44 @@ static double staged_cycles(const op_site *site, const winograd_plan *plan, bool
 {
     const kernel_table *kernels = site->compute.kernels;
     const geometry *sizes = &plan->sizes;
-    size_t from = backward ? sizes->out_channels : sizes->in_channels;
-    size_t all = backward ? sizes->in_channels : sizes->out_channels;
-    size_t to = MIN(round_up(divide_up(all, plan->slices), kernels->panel), all);
-    double products = backward && site->needs_input_gradient ? 2 : 1, tiles = (double)plan->tiles;
+    const pass_sizes pass = sizes_of_pass(site, plan, backward);
+    double tiles = (double)plan->tiles;
     double rows = (double)divide_up(sizes->batch * plan->tiles_down, plan->stage_parts);
     double images = (double)divide_up(sizes->batch, plan->parts);
-    double vectors =
-        rows * (double)(divide_up(from, kernels->lanes) + divide_up(all, kernels->lanes)) +
-        (products - 1) * images * (double)(plan->tiles_down * divide_up(all, kernels->lanes));
+    double vectors = rows * (double)(divide_up(pass.from, kernels->lanes) +
+                                     divide_up(pass.all, kernels->lanes)) +
+                     (pass.products - 1) * images *
+                         (double)(plan->tiles_down * divide_up(pass.all, kernels->lanes));
     double transforms = vectors * (double)plan->tiles_across * SHARED_TRANSFORM_CYCLES;
 
-    if (tiles * (double)plan->positions * (double)(from + all) > 3 * LARGE_FILTER_FLOATS)
+    if (tiles * (double)plan->positions * (double)(pass.from + pass.all) > 3 * LARGE_FILTER_FLOATS)
         transforms *= LARGE_FILTER_CYCLES / FILTER_CYCLES;
 
-    double depth = (double)from, weights = (double)from * (double)to, task = 0;
+    double weights = (double)pass.from * (double)pass.to, task = 0;
     if (plan->rounded) {
-        depth /= half_pairs_speed(&site->compute);
-        task = tiles * (products * (double)from + (backward ? (double)to : 0)) * HALF_PAIRS_CYCLES /
-               (double)kernels->lanes;
+        task = tiles * (pass.products * (double)pass.from + (backward ? (double)pass.to : 0)) *
+               HALF_PAIRS_CYCLES / (double)kernels->lanes;
     }
-    bool large = (double)from * (double)all * (double)plan->positions > LARGE_FILTER_FLOATS;
-    task += products * conv_product_cycles(kernels, tiles, depth, to) +
-            products * 2.5 * (plan->rounded ? 0.6 : 1) * weights *
-                (large ? LARGE_FILTER_CYCLES : FILTER_CYCLES);
+    task += pass.products * conv_product_cycles(kernels, tiles, pass.depth, pass.to) +
+            pass.products * 2.5 * (plan->rounded ? 0.6 : 1) * weights * pass.filter_cycles;
     double rounds = (double)divide_up(plan->positions * plan->slices, plan->shares);
     return transforms + (rounds * task + BARRIER_CYCLES) / (double)plan->positions;
+}
+
+/* Whether the shared block, or the sums of more parts than threads, are small enough. */
+static bool affords_memory(const op_site *site, const winograd_plan *plan, size_t grain)
+{
+    uint64_t in = plan->sizes.in_channels, out = plan->sizes.out_channels;
+    if (plan->staged)
+        return layer_affords_parts(1, (in + out) * plan->positions * plan->tiles);
+    return !site->training || grain == 1 ||
+           layer_affords_parts(plan->parts, in * out * plan->positions);
 }
 
 static double cycles(const op_site *site, const geometry *sizes, const conv_estimate *candidate)
 {
     winograd_plan plan = winograd_arrange(site, sizes, candidate);
-    uint64_t sum_floats = (uint64_t)plan.positions * sizes->in_channels * sizes->out_channels;
-    if (plan.staged)
-        sum_floats =
-            (uint64_t)plan.positions * plan.tiles * (sizes->in_channels + sizes->out_channels);
-    if (plan.staged ? !layer_affords_parts(1, sum_floats)
-                    : site->training && candidate->grain > 1 &&
-                          !layer_affords_parts(plan.parts, sum_floats))
+    if (!affords_memory(site, &plan, candidate->grain))
         return INFINITY;
     double share = 0;
     for (int backward = 0; backward <= site->training; backward++)
@@ -155,7 +171,6 @@ static void try_tasks(const op_site *site, const geometry *sizes, conv_estimate 
             for (int staged = 0; staged <= may_stage; staged++) {
                 candidate.staged = staged;
                 candidate.cycles = cycles(site, sizes, &candidate);
-
                 if (candidate.cycles < best->cycles)
                     *best = candidate;
             }
