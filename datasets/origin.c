@@ -1,4 +1,5 @@
 /* Tells the user how a set was read: its labels, its folders, its split, and what is not used. */
+#include "base/size.h"
 #include "datasets/store.h"
 
 #include "base/buffer.h"
@@ -56,8 +57,7 @@ static bool tell_part(const dataset *data, dataset_split part, cnn_error *error)
         add_name(&folders, data, data->location, strlen(data->location));
     } else {
         buffer_printf(&folders.text, "; pictures in ");
-        for (const sample *item = store->samples; item < store->samples + store->sample_count;
-             item++)
+        FOR_EACH (const sample, item, store->samples, store->sample_count)
             if (item->file.stamp && (data->was_split || item->part == part))
                 add_folder_of(&folders, data, item->file.name);
     }

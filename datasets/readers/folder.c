@@ -74,8 +74,7 @@ static bool add_part(dataset *data, const layout *found, dataset_split part, cnn
     size_t left_out = 0;
     char name[NAME_SIZE], previous[NAME_SIZE] = "";
     int label = -1;
-    for (const picture_file *file = found->tree.files; file < found->tree.files + found->tree.count;
-         file++) {
+    FOR_EACH (const picture_file, file, found->tree.files, found->tree.count) {
         bool named = layout_class(found, file, name);
         if (named && strcmp(name, previous) != 0) {
             memcpy(previous, name, strlen(name) + 1);

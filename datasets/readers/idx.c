@@ -281,7 +281,7 @@ static bool name_emnist_classes(dataset *data, const idx_set *set, cnn_error *er
         if (label < MOST_CLASSES && code > ' ' && code <= '~')
             snprintf(names[label], sizeof names[label], "%c", (int)code);
     }
-    for (sample *item = store->samples; item < store->samples + store->sample_count; item++) {
+    FOR_EACH (sample, item, store->samples, store->sample_count) {
         item->label = store_label(data, names[item->label], error);
         if (item->label < 0)
             return false;

@@ -127,8 +127,7 @@ static int list_trials(const classifier *subject, preprocessing trials[MOST_TRIA
         trials[count++].bgr = !used->bgr;
     }
     for (int flip = 0; subject->range_is_assumed && flip <= subject->order_is_assumed; flip++) {
-        for (const usual_range *range = usual_ranges; range < usual_ranges + USUAL_RANGE_COUNT;
-             range++) {
+        FOR_EACH (const usual_range, range, usual_ranges, USUAL_RANGE_COUNT) {
             preprocessing steps = *used;
             pixel_range_apply(range, used->bgr != flip, &steps);
             if ((!range->channels || range->channels == used->channels) &&

@@ -65,7 +65,7 @@ static const option OPTIONS[] = {
 
 const cnn_setting_info *cnn_train_setting(size_t index)
 {
-    for (const option *row = OPTIONS; row < OPTIONS + COUNT_OF(OPTIONS); row++)
+    FOR_EACH (const option, row, OPTIONS, COUNT_OF(OPTIONS))
         if (row->info.help && index-- == 0)
             return &row->info;
     return NULL;
@@ -78,7 +78,7 @@ static const option *find_option(const char *typed, cnn_error *error)
     for (char *underscore; (underscore = strchr(name, '_'));)
         *underscore = '-';
     suggestions nearest = {.typed = name};
-    for (const option *row = OPTIONS; row < OPTIONS + COUNT_OF(OPTIONS); row++) {
+    FOR_EACH (const option, row, OPTIONS, COUNT_OF(OPTIONS)) {
         if (!row->info.name)
             continue;
         if (strcmp(row->info.name, name) == 0)

@@ -2,6 +2,7 @@
 #include "base/overwrite.h"
 
 #include "base/path.h"
+#include "base/size.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -49,8 +50,7 @@ bool overwrite_check(const output_file *output, const input_file *inputs, size_t
                      cnn_error *error)
 {
     const char *path = output->path;
-    const input_file *end = inputs + input_count;
-    for (const input_file *input = inputs; input < end; input++)
+    FOR_EACH (const input_file, input, inputs, input_count)
         if (input->path && overwrite_same_file(path, input->path))
             return FAIL(error, CNN_ERROR_ARGUMENT, "%s is %s; write to another name", path,
                         input->role);
@@ -63,8 +63,8 @@ bool overwrite_check(const output_file *output, const input_file *inputs, size_t
                     "%s would be replaced, and cnn did not write it; move it away, or choose "
                     "another --out",
                     path);
-    for (const input_file *input = inputs; !output->has_usual_extension && input < end; input++)
-        if (input->path && lies_near(path, input->path))
+    FOR_EACH (const input_file, input, inputs, input_count)
+        if (!output->has_usual_extension && input->path && lies_near(path, input->path))
             return FAIL(error, CNN_ERROR_ARGUMENT,
                         "%s is another kind of file, and may belong to %s; remove it, or write to "
                         "another name",

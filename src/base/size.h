@@ -9,6 +9,13 @@
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
+/* Points `item` at each element in turn. An empty array may be NULL, to which C does not allow
+ * adding even zero. The array must not move during the loop. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses */
+#define FOR_EACH(type, item, array, count)                                                         \
+    for (type *item = (array); (count) > 0 && item < (array) + (count); item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 /* False on overflow. */
 static inline bool size_multiply(size_t a, size_t b, size_t *product)
 {

@@ -1,6 +1,7 @@
 /* Lists an encoded model, and applies its target's rules. */
 #include "check/checked_export.h"
 
+#include "base/size.h"
 #include "check/rules.h"
 #include "formats/listing/infer.h"
 #include "formats/listing/walk.h"
@@ -53,11 +54,11 @@ bool checked_export_examine(const buffer *file, const export_options *options, i
 
 static bool pass_on(const problem_list *found, const observer *watcher, cnn_error *error)
 {
-    for (const problem *item = found->items; item < found->items + found->count; item++)
+    FOR_EACH (const problem, item, found->items, found->count)
         if (item->is_error)
             return FAIL(error, CNN_ERROR_UNSUPPORTED, "node '%s': %s; %s", item->node,
                         item->message, item->fix);
-    for (const problem *item = found->items; item < found->items + found->count; item++)
+    FOR_EACH (const problem, item, found->items, found->count)
         observer_notice(watcher, NOTICE_WARNING, "%s; %s", item->message, item->fix);
     return true;
 }

@@ -128,8 +128,7 @@ static uint32_t checksum_text(uint32_t checksum, const char *text)
 static uint32_t weights_checksum(const listing *list)
 {
     uint32_t sum = 0;
-    for (const listing_tensor *item = list->tensors; item < list->tensors + list->tensor_count;
-         item++) {
+    FOR_EACH (const listing_tensor, item, list->tensors, list->tensor_count) {
         size_t steps = (size_t)item->quantisation.count;
         uint32_t own = checksum_text(0, item->name);
         own = crc32c(own, item->quantisation.scales, steps * sizeof(float));
@@ -144,7 +143,7 @@ static uint32_t weights_checksum(const listing *list)
 static uint32_t wiring_checksum(const listing *list)
 {
     uint32_t sum = 0;
-    for (const listing_node *item = list->nodes; item < list->nodes + list->node_count; item++) {
+    FOR_EACH (const listing_node, item, list->nodes, list->node_count) {
         uint32_t own = checksum_text(checksum_text(0, item->name), item->op);
         for (int i = 0; i < item->input_count; i++)
             own = checksum_text(own, item->inputs[i].name);

@@ -1,6 +1,7 @@
 /* Replaces int32 ops that have no kernel, and ops and attributes that old releases do not know. */
 #include "check/repair.h"
 
+#include "base/size.h"
 #include "check/mobile_table.h"
 #include "check/splice.h"
 #include "check/summary.h"
@@ -101,7 +102,7 @@ bool repair_fixes_op(const listing_node *item)
 
 bool repair_age(listing *list, cnn_error *error)
 {
-    for (listing_node *item = list->nodes; item < list->nodes + list->node_count; item++) {
+    FOR_EACH (listing_node, item, list->nodes, list->node_count) {
         const char *older = older_op(item);
         for (int i = item->attribute_count - 1; i >= 0; i--) {
             const listing_attribute *given = &item->attributes[i];

@@ -53,7 +53,7 @@ int tflite_oldest_right_release(const tflite_contents *contents)
 static void check_old_releases(const subject *model, const tflite_subgraph *subgraph,
                                const tflite_operator *item, problem_list *found)
 {
-    for (const pitfall *rule = pitfalls; rule < pitfalls + COUNT_OF(pitfalls); rule++) {
+    FOR_EACH (const pitfall, rule, pitfalls, COUNT_OF(pitfalls)) {
         if (model->runtime == ANY_RELEASE || model->runtime >= rule->mended ||
             !rule->applies(subgraph, item))
             continue;

@@ -34,7 +34,7 @@ static void print_json(const comparison *result, bool same)
     json_begin_object(&line, NULL);
     json_bool(&line, "same", same);
     json_begin_array(&line, "differences");
-    for (const aspect *item = result->aspects; item < result->aspects + result->count; item++) {
+    FOR_EACH (const aspect, item, result->aspects, result->count) {
         if (!item->differs)
             continue;
         json_begin_object(&line, NULL);

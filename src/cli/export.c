@@ -54,7 +54,7 @@ static const flag flags[] = {
 
 static void print_tensors(const char *role, const cnn_tensor *tensors, size_t count)
 {
-    for (const cnn_tensor *item = tensors; item < tensors + count; item++) {
+    FOR_EACH (const cnn_tensor, item, tensors, count) {
         print_result("  %-9s %s: %s %s", role, item->name, cnn_type_name(item->type),
                      format_sizes(item->dims, item->rank).text);
         if (item->scale != 0)
@@ -145,7 +145,7 @@ static void print_plain(const cnn_export_report *report)
 static void json_tensors(json *line, const char *key, const cnn_tensor *tensors, size_t count)
 {
     json_begin_array(line, key);
-    for (const cnn_tensor *item = tensors; item < tensors + count; item++) {
+    FOR_EACH (const cnn_tensor, item, tensors, count) {
         json_begin_object(line, NULL);
         json_text(line, "name", item->name);
         json_text(line, "dtype", cnn_type_name(item->type));

@@ -247,7 +247,7 @@ static bool try_resized_shape(shape_search *search)
 {
     const graph *model = search->model;
     int x = search->input;
-    for (const node *item = model->nodes; item < model->nodes + model->node_count; item++) {
+    FOR_EACH (const node, item, model->nodes, model->node_count) {
         if (!item->input_count || item->inputs[0] != x || item->op == OP_SHAPE)
             continue;
         x = item->output;

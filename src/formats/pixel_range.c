@@ -114,7 +114,7 @@ static front front_of(const graph *model)
 {
     int x = model->inputs[0];
     front seen = {.gain = 1};
-    for (const node *item = model->nodes; item < model->nodes + model->node_count; item++) {
+    FOR_EACH (const node, item, model->nodes, model->node_count) {
         if (!reads_values_of(item, x))
             continue;
         bool untouched = seen.gain == 1 && seen.offset == 0;

@@ -1,6 +1,7 @@
 /* Finds a schedule's parameters, lays them out, and states how each is updated. */
 #include "runtime/parameters.h"
 
+#include "base/size.h"
 #include "runtime/factors.h"
 
 #include <math.h>
@@ -54,7 +55,7 @@ static bool add_parameter(parameter_set *set, const schedule *order, int positio
 static bool lay_out(parameter_set *set, const tensor *tensors, bool statistics, size_t *end,
                     cnn_error *error)
 {
-    for (parameter *item = set->items; item < set->items + set->count; item++) {
+    FOR_EACH (parameter, item, set->items, set->count) {
         if (item->statistic != statistics)
             continue;
         item->place = (span){*end, *end + shape_elements(&tensors[item->tensor].shape)};
@@ -70,7 +71,7 @@ static void lay_out_gradients(parameter_set *set, const schedule *order,
                               const learner_request *request)
 {
     size_t *end = &set->state.gradient_count, own_batch = (size_t)request->input.shape.dims[0];
-    for (parameter *item = set->items; item < set->items + set->count; item++) {
+    FOR_EACH (parameter, item, set->items, set->count) {
         if (item->statistic)
             continue;
         size_t size = item->input == 1
@@ -101,7 +102,7 @@ bool parameters_find(parameter_set *set, schedule *order, const learner_request 
             if (!add_parameter(set, order, i, input, uses, error))
                 return site_failed(&order->steps[i].site, error);
 
-    for (parameter *item = set->items; item < set->items + set->count; item++)
+    FOR_EACH (parameter, item, set->items, set->count)
         item->is_head =
             item->decays && order->steps[item->step].site.node->output == request->logits;
 
@@ -118,7 +119,7 @@ bool parameters_find(parameter_set *set, schedule *order, const learner_request 
 
 bool parameters_gather(const parameter_set *set, schedule *order, cnn_error *error)
 {
-    for (const parameter *item = set->items; item < set->items + set->count; item++) {
+    FOR_EACH (const parameter, item, set->items, set->count) {
         tensor *input =
             analysis_input(&order->facts, order->steps[item->step].site.node, item->input, error);
         if (!input)
@@ -131,7 +132,7 @@ bool parameters_gather(const parameter_set *set, schedule *order, cnn_error *err
 
 void parameters_publish(const parameter_set *set, graph *model)
 {
-    for (const parameter *item = set->items; item < set->items + set->count; item++) {
+    FOR_EACH (const parameter, item, set->items, set->count) {
         tensor *stored = &model->tensors[item->tensor];
         stored->type = DTYPE_F32;
         stored->quantisation = (quantisation){0};

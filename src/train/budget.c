@@ -29,7 +29,7 @@ uint64_t budget_weight_bytes(const graph *model)
 uint64_t budget_inference_bytes(const graph *model, uint32_t batch)
 {
     uint64_t packed = budget_weight_bytes(model), largest_activation = 0;
-    for (const node *item = model->nodes; item < model->nodes + model->node_count; item++) {
+    FOR_EACH (const node, item, model->nodes, model->node_count) {
         shape one_image = model->tensors[item->output].shape;
         one_image.dims[0] = 1;
         if (!shape_is_known(&one_image))

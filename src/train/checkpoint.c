@@ -183,7 +183,7 @@ bool checkpoint_write(const char *path, const graph *model, const run_record *re
     cnn_section sections[1 + ARRAY_COUNT] = {{TAG_RUN, {run.data, run.size}}};
     int count = 1;
     stored_arrays arrays = arrays_of(record, training, best);
-    for (const stored_array *item = arrays.items; item < arrays.items + ARRAY_COUNT; item++)
+    FOR_EACH (const stored_array, item, arrays.items, ARRAY_COUNT)
         if (item->values)
             sections[count++] = (cnn_section){
                 item->tag, {(const uint8_t *)item->values, item->count * sizeof(float)}};
@@ -223,7 +223,7 @@ bool checkpoint_restore(const graph *model, const run_record *record, trainer *t
                         float *best, cnn_error *error)
 {
     stored_arrays arrays = arrays_of(record, training, best);
-    for (const stored_array *item = arrays.items; item < arrays.items + ARRAY_COUNT; item++) {
+    FOR_EACH (const stored_array, item, arrays.items, ARRAY_COUNT) {
         bytes contents = {0};
         bool found = cnn_file_section(model, item->tag, &contents);
         if (!item->values || (!found && !item->required))

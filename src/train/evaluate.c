@@ -191,7 +191,7 @@ static double rate_classes(cnn_class_score *classes, int count)
 {
     double sum = 0;
     int present = 0;
-    for (cnn_class_score *each = classes; each < classes + count; each++) {
+    FOR_EACH (cnn_class_score, each, classes, count) {
         each->precision = (double)each->correct / MAX(each->predicted, 1);
         each->recall = (double)each->correct / MAX(each->count, 1);
         each->f1 = 2.0 * each->correct / MAX(each->count + each->predicted, 1);

@@ -445,7 +445,7 @@ int recipe_values_a_channel(const graph *model)
     if (graph_property(model, PROPERTY_FROM))
         return 0;
     size_t fewest = 0;
-    for (const node *item = model->nodes; item < model->nodes + model->node_count; item++) {
+    FOR_EACH (const node, item, model->nodes, model->node_count) {
         if (item->op != OP_BATCH_NORM)
             continue;
         const shape *input = &model->tensors[item->inputs[0]].shape;

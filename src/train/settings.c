@@ -69,7 +69,7 @@ bool settings_show(const train_settings *settings, size_t index, setting_text *s
 
 bool settings_check(const train_settings *settings, bool complete, cnn_error *error)
 {
-    for (const setting *row = TABLE; row < TABLE + COUNT_OF(TABLE); row++) {
+    FOR_EACH (const setting, row, TABLE, COUNT_OF(TABLE)) {
         double value = get(settings, row);
         if (!in_range(row, value) && (complete || value != UNSET))
             return FAIL(error, CNN_ERROR_ARGUMENT, "%s is %.10g, and must be from %.10g to %.10g",
@@ -80,7 +80,7 @@ bool settings_check(const train_settings *settings, bool complete, cnn_error *er
 
 void settings_fill(train_settings *settings, const train_settings *fallback)
 {
-    for (const setting *row = TABLE; row < TABLE + COUNT_OF(TABLE); row++)
+    FOR_EACH (const setting, row, TABLE, COUNT_OF(TABLE))
         if (get(settings, row) == UNSET)
             set(settings, row, get(fallback, row));
     if (!settings->has_seed) {
@@ -111,7 +111,7 @@ bool settings_match(const train_settings *settings, const train_settings *leader
     if (settings->seed != leader->seed)
         return FAIL(error, CNN_ERROR_ARGUMENT, "--seed is %llu here and %llu on rank 0",
                     (unsigned long long)settings->seed, (unsigned long long)leader->seed);
-    for (const setting *row = TABLE; row < TABLE + COUNT_OF(TABLE); row++) {
+    FOR_EACH (const setting, row, TABLE, COUNT_OF(TABLE)) {
         double own = get(settings, row), theirs = get(leader, row);
         if (own != theirs)
             return FAIL(error, CNN_ERROR_ARGUMENT, "%s is %s here and %s on rank 0", row->flag,
@@ -130,7 +130,7 @@ bool settings_compare(const train_settings *settings, const train_settings *befo
         return FAIL(error, CNN_ERROR_ARGUMENT,
                     "--seed has changed from %llu to %llu, " CANNOT_CHANGE,
                     (unsigned long long)before->seed, (unsigned long long)settings->seed);
-    for (const setting *row = TABLE; row < TABLE + COUNT_OF(TABLE); row++) {
+    FOR_EACH (const setting, row, TABLE, COUNT_OF(TABLE)) {
         double now = get(settings, row), then = get(before, row);
         if (now == UNSET || now == then)
             continue;
@@ -149,7 +149,7 @@ void settings_write(const train_settings *settings, buffer *out)
 {
     buffer_u64(out, settings->seed);
     buffer_u32(out, COUNT_OF(TABLE));
-    for (const setting *row = TABLE; row < TABLE + COUNT_OF(TABLE); row++) {
+    FOR_EACH (const setting, row, TABLE, COUNT_OF(TABLE)) {
         buffer_u8(out, (uint8_t)strlen(row->name));
         buffer_append(out, row->name, strlen(row->name));
         buffer_append(out, &(double){get(settings, row)}, sizeof(double));

@@ -1,4 +1,5 @@
 /* Finding tensors by name, and connecting the nodes of a TensorFlow listing through their names. */
+#include "base/size.h"
 #include "formats/listing/listing.h"
 
 #include "base/suggest.h"
@@ -91,7 +92,7 @@ static void describe_source(const listing *list, const listing_node *item, listi
 static bool link_edges(listing *list, const listing_node *item, listing_input *edges, int count,
                        cnn_error *error)
 {
-    for (listing_input *edge = edges; edge < edges + count; edge++) {
+    FOR_EACH (listing_input, edge, edges, count) {
         int port;
         int source = find_port(list, edge->name, &port);
         edge->tensor = source == NO_NODE ? NO_TENSOR : listing_output(list, source, port, error);

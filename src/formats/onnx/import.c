@@ -493,8 +493,7 @@ static bool start(listing *list, onnx_importer *state, translation *format, cnn_
     for (int i = 0; i < list->tensor_count; i++)
         readers[i] = UNREAD;
     for (int i = 0; i < list->node_count; i++)
-        for (const listing_input *input = list->nodes[i].inputs;
-             input < list->nodes[i].inputs + list->nodes[i].input_count; input++)
+        FOR_EACH (const listing_input, input, list->nodes[i].inputs, list->nodes[i].input_count)
             if (input->tensor != NO_TENSOR)
                 readers[input->tensor] = readers[input->tensor] == UNREAD ? i : NO_NODE;
     for (int i = 0; i < list->tensor_count; i++)

@@ -1,4 +1,5 @@
 /* Writes an ONNX model: its inputs and outputs, its graph and its metadata. */
+#include "base/size.h"
 #include "formats/onnx/onnx.h"
 
 #include "base/escape.h"
@@ -43,7 +44,7 @@ static void survey(onnx_exporter *writer)
     for (int i = 0; i < model->tensor_count; i++)
         if (model->tensors[i].data)
             writer->tensors[i].constant = &model->tensors[i];
-    for (const node *item = model->nodes; item < model->nodes + model->node_count; item++) {
+    FOR_EACH (const node, item, model->nodes, model->node_count) {
         for (int i = 0; i < item->input_count; i++) {
             writer->tensors[item->inputs[i]].reader = item;
             writer->tensors[item->inputs[i]].reader_count++;

@@ -38,7 +38,7 @@ static bool fits(const stored_tensor *stored, const shape *own)
 
 static bool fill_weights(graph *model, const stored_tensor *first, cnn_error *error)
 {
-    for (tensor *own = model->tensors; own < model->tensors + model->tensor_count; own++) {
+    FOR_EACH (tensor, own, model->tensors, model->tensor_count) {
         if (!own->data || !is_weight(own->name))
             continue;
         const stored_tensor *stored = find(first, own->name, "");

@@ -2,6 +2,7 @@
  */
 #include "formats/targets/lower.h"
 
+#include "base/size.h"
 #include "formats/model_io.h"
 #include "formats/targets/lowering.h"
 #include "ops/operands.h"
@@ -230,7 +231,7 @@ static bool wants_signed_bytes(const graph *model)
         if (model->tensors[end].type == DTYPE_U8)
             return false;
     }
-    for (const node *item = model->nodes; item < model->nodes + model->node_count; item++) {
+    FOR_EACH (const node, item, model->nodes, model->node_count) {
         if (!item->input_count || model->tensors[item->inputs[0]].type != DTYPE_U8)
             continue;
         if (item->op == OP_CAST || !model->tensors[item->inputs[0]].quantisation.count)
@@ -243,7 +244,7 @@ static bool wants_signed_bytes(const graph *model)
 
 static bool sign_bytes(graph *model, cnn_error *error)
 {
-    for (tensor *item = model->tensors; item < model->tensors + model->tensor_count; item++) {
+    FOR_EACH (tensor, item, model->tensors, model->tensor_count) {
         quantisation *mapping = &item->quantisation;
         if (item->type != DTYPE_U8 || !mapping->count)
             continue;

@@ -1,4 +1,5 @@
 /* Finds the connected patches of ink, and decides which make up the digit. */
+#include "base/size.h"
 #include "image/digit/stages.h"
 
 #include "base/memory.h"
@@ -137,7 +138,7 @@ static bool encloses(const patch *outer, const patch *inner)
 static patch *most_prominent(const image *ink, const patches *found, const patch *frame)
 {
     patch *best = NULL;
-    for (patch *item = found->items; item < found->items + found->count; item++)
+    FOR_EACH (patch, item, found->items, found->count)
         if ((!frame || encloses(frame, item)) &&
             (!best || prominence(ink, item) > prominence(ink, best)))
             best = item;
@@ -156,7 +157,7 @@ static patch choose_figure(const image *ink, const patches *found)
     best->kept = true;
     patch figure = *best;
     for (int round = 0; round < JOINING_ROUNDS; round++) {
-        for (patch *part = found->items; part < found->items + found->count; part++) {
+        FOR_EACH (patch, part, found->items, found->count) {
             if (part->kept || encloses(part, best) || !belongs(ink, &figure, part))
                 continue;
             part->kept = true;

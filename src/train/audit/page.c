@@ -1,4 +1,5 @@
 /* The page that shows an audit's findings, with the pictures side by side. */
+#include "base/size.h"
 #include "train/audit/audit.h"
 
 #include "base/path.h"
@@ -61,7 +62,7 @@ static bool write_section(buffer *out, const dataset *data, const finding *items
     if (count > MOST_FINDINGS)
         buffer_printf(out, " These are the first %d, and --json lists them all.", MOST_FINDINGS);
     buffer_printf(out, "</p>\n<div class='findings'>\n");
-    for (const finding *item = items; item < items + MIN(count, MOST_FINDINGS); item++) {
+    FOR_EACH (const finding, item, items, MIN(count, MOST_FINDINGS)) {
         buffer_printf(out, "<div class='finding'>");
         for (uint32_t i = 0; i < MIN(item->count, MOST_PICTURES); i++)
             if (!write_picture(out, data, item, item->pictures[i], error))

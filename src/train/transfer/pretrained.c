@@ -59,7 +59,7 @@ static const published_net PUBLISHED[] = {
 /* A published name wins over a file of that name, which ./ then tells apart. */
 static const published_net *find_published(const char *name)
 {
-    for (const published_net *each = PUBLISHED; each < PUBLISHED + COUNT_OF(PUBLISHED); each++)
+    FOR_EACH (const published_net, each, PUBLISHED, COUNT_OF(PUBLISHED))
         if (strcasecmp(name, each->name) == 0 || strcasecmp(name, each->repository) == 0)
             return each;
     return NULL;
@@ -209,7 +209,7 @@ const char *pretrained_title(const char *name, region *memory, cnn_error *error)
 uint64_t pretrained_hash(const graph *model)
 {
     uint64_t hash = 0;
-    for (const tensor *item = model->tensors; item < model->tensors + model->tensor_count; item++)
+    FOR_EACH (const tensor, item, model->tensors, model->tensor_count)
         if (item->data)
             hash = hash_bytes(hash, item->data, tensor_bytes(item));
     return hash;
