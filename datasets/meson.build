@@ -4,7 +4,7 @@ full_sources += files(
   'cache.c',
   'cache_folder.c',
   'classes.c',
-  'dataset.c',
+  'open.c',
   'download.c',
   'gzip.c',
   'load.c',

@@ -32,36 +32,6 @@ static const char *const part_names[] = {"split",   "set",   "subset", "part",
                                          "dataset", "usage", NULL};
 static const char *const serial_names[] = {"", "id", "index", "unnamed0", "imageid", NULL};
 
-bool cell_number(const char *cell, double *value)
-{
-    /* Not strtod, which follows the locale and is slow for the millions of cells in a table. */
-    const char *at = cell + (*cell == '-' || *cell == '+');
-    double digits = 0;
-    int exponent = 0;
-    if (!isdigit((unsigned char)*at))
-        return false;
-    for (; isdigit((unsigned char)*at); at++)
-        digits = digits * 10 + (*at - '0');
-    if (*at == '.' || *at == ',')
-        for (at++; isdigit((unsigned char)*at); at++, exponent--)
-            digits = digits * 10 + (*at - '0');
-    if (tolower((unsigned char)at[0]) == 'e' && (at[1] == '+' || at[1] == '-') &&
-        isdigit((unsigned char)at[2]) && isdigit((unsigned char)at[3])) {
-        exponent += (at[1] == '-' ? -1 : 1) * (10 * (at[2] - '0') + (at[3] - '0'));
-        at += 4;
-    }
-    *value = (*cell == '-' ? -digits : digits) * (exponent ? pow(10, exponent) : 1);
-    return !*at;
-}
-
-int cell_mark(const char *cell)
-{
-    double value;
-    if (cell_number(cell, &value))
-        return value == 1 ? 1 : value == 0 ? 0 : -1;
-    return strcasecmp(cell, "true") == 0 ? 1 : !*cell || strcasecmp(cell, "false") == 0 ? 0 : -1;
-}
-
 /* Compares letters and digits only, in any case, and allows a plural. */
 static bool is_named(const char *cell, const char *name)
 {

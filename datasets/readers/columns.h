@@ -30,11 +30,4 @@ typedef struct columns {
 bool columns_find(table *text, const char *name, const table_options *given, table_row *row,
                   columns *found, cnn_error *error);
 
-/* Whether the whole cell is a number, with a decimal point or comma. */
-bool cell_number(const char *cell, double *value);
-
-/* 1 or 0 for a cell that says yes or no, as a number or as TRUE or FALSE; otherwise -1. An empty
- * cell says no. */
-int cell_mark(const char *cell);
-
 #endif

@@ -3,7 +3,10 @@
 
 #include "base/size.h"
 
+#include <ctype.h>
+#include <math.h>
 #include <stdlib.h>
+#include <strings.h>
 
 enum {
     SAMPLED_LINES = 250 /* enough to outvote any titles */
@@ -123,4 +126,34 @@ void table_row_free(table_row *row)
 const char *table_cell(const table_row *row, ptrdiff_t column)
 {
     return column >= 0 && (size_t)column < row->count ? row->cells[column] : "";
+}
+
+bool cell_number(const char *cell, double *value)
+{
+    /* Not strtod, which follows the locale and is slow for the millions of cells in a table. */
+    const char *at = cell + (*cell == '-' || *cell == '+');
+    double digits = 0;
+    int exponent = 0;
+    if (!isdigit((unsigned char)*at))
+        return false;
+    for (; isdigit((unsigned char)*at); at++)
+        digits = digits * 10 + (*at - '0');
+    if (*at == '.' || *at == ',')
+        for (at++; isdigit((unsigned char)*at); at++, exponent--)
+            digits = digits * 10 + (*at - '0');
+    if (tolower((unsigned char)at[0]) == 'e' && (at[1] == '+' || at[1] == '-') &&
+        isdigit((unsigned char)at[2]) && isdigit((unsigned char)at[3])) {
+        exponent += (at[1] == '-' ? -1 : 1) * (10 * (at[2] - '0') + (at[3] - '0'));
+        at += 4;
+    }
+    *value = (*cell == '-' ? -digits : digits) * (exponent ? pow(10, exponent) : 1);
+    return !*at;
+}
+
+int cell_mark(const char *cell)
+{
+    double value;
+    if (cell_number(cell, &value))
+        return value == 1 ? 1 : value == 0 ? 0 : -1;
+    return strcasecmp(cell, "true") == 0 ? 1 : !*cell || strcasecmp(cell, "false") == 0 ? 0 : -1;
 }

@@ -29,4 +29,11 @@ void table_row_free(table_row *row);
 /* "" beyond the end of the row, and for a negative column. */
 const char *table_cell(const table_row *row, ptrdiff_t column);
 
+/* Whether the whole cell is a number, with a decimal point or comma. */
+bool cell_number(const char *cell, double *value);
+
+/* 1 or 0 for a cell that says yes or no, as a number or as TRUE or FALSE; otherwise -1. An empty
+ * cell says no. */
+int cell_mark(const char *cell);
+
 #endif

@@ -145,3 +145,31 @@ bool put_in_front(graph *model, op_kind kind, const char *name, shape form, int 
     move_last_node_first(model);
     return true;
 }
+
+bool op_only_reshapes(op_kind kind)
+{
+    return kind == OP_RESHAPE || kind == OP_SQUEEZE || kind == OP_EXPAND_DIMS ||
+           kind == OP_IDENTITY;
+}
+
+size_t tensor_width(const graph *model, int index)
+{
+    shape form = model->tensors[index].shape;
+    form.dims[0] = 1;
+    cnn_error unused;
+    return form.rank >= 2 && shape_check(&form, &unused) ? shape_elements(&form) : 0;
+}
+
+bool tensor_is_vector(const graph *model, int index)
+{
+    const shape *form = &model->tensors[index].shape;
+    return form->rank >= 2 && tensor_width(model, index) == (size_t)form->dims[form->rank - 1];
+}
+
+bool computes_in_integers(const graph *model)
+{
+    for (int i = 0; i < model->tensor_count; i++)
+        if (model->tensors[i].quantisation.count && !model->tensors[i].data)
+            return true;
+    return false;
+}

@@ -22,6 +22,15 @@ bool node_is_float_layer(const graph *model, const node *item);
 /* The output channels of such a node. */
 size_t node_channels(const graph *model, const node *item);
 
+/* Whether the op only gives its input another shape, or none. */
+bool op_only_reshapes(op_kind kind);
+/* The numbers that a tensor has for one picture, or 0 if that is unknown. */
+size_t tensor_width(const graph *model, int index);
+/* Whether the tensor has lost its height and width. */
+bool tensor_is_vector(const graph *model, int index);
+/* Whether any activation is quantised, which leaves the model without gradients. */
+bool computes_in_integers(const graph *model);
+
 static inline bool is_float_constant(const tensor *item)
 {
     return item->data && item->type == DTYPE_F32;

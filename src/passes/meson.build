@@ -11,4 +11,4 @@ core_sources += files(
   'trials.c',
   'dequantise.c',
 )
-full_sources += files('quantise_constants.c', 'quantise.c')
+full_sources += files('quantise_constants.c', 'quantise.c', 'trainable.c')

@@ -62,4 +62,12 @@ bool pass_set_batch(graph *model, int64_t batch, cnn_error *error);
  * as before, as [N, 784] has for [N, 28, 28, 1], and a reshape is put in front. */
 bool pass_set_input_shape(graph *model, int which, shape form, cnn_error *error);
 
+/* Gives each layer weights of its own, and turns division by a constant into multiplication. */
+bool pass_make_trainable(graph *model, cnn_error *error);
+
+/* Makes a classifier, or the body of one, take images of another size. Its shapes must have been
+ * inferred. Fails if its layers fit no other size, which takes_image_size tells beforehand. */
+bool pass_set_image_size(graph *model, int height, int width, cnn_error *error);
+bool takes_image_size(const graph *model, int height, int width);
+
 #endif

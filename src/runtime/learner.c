@@ -198,7 +198,8 @@ static bool plan_steps(learner *self, const graph *model, cnn_error *error)
     const plan_request forward = forward_request(self);
     schedule *order = &self->order;
     if (!schedule_build(order, model, &forward, request->first_trained_node, error) ||
-        !parameters_find(&self->parameters, order, request, error))
+        !parameters_find(&self->parameters, order, request->logits,
+                         (size_t)request->input.shape.dims[0], request->whole_batch, error))
         return false;
     const tensor *input = &order->facts.tensors[request->input.tensor];
     if (input->type != DTYPE_F32)

@@ -8,16 +8,10 @@
 #ifndef RUNTIME_LEARNER_H
 #define RUNTIME_LEARNER_H
 
+#include "runtime/optimiser.h"
 #include "runtime/plan.h"
 
 typedef struct learner learner;
-
-typedef enum optimiser_kind {
-    OPTIMISER_ADAM, /* AdamW when there is weight decay */
-    OPTIMISER_SGD,  /* with momentum */
-    OPTIMISER_NONE, /* no update: learner_backward only leaves the gradients */
-    OPTIMISER_MUON, /* for the filters of convolutions, and Adam for all else */
-} optimiser_kind;
 
 typedef struct learner_request {
     feed input; /* float32; its shape has the batch size, which is the same in every step */
@@ -35,27 +29,6 @@ typedef struct learner_request {
     size_t first_sample; /* of this process, within a batch that several share */
     compute compute;
 } learner_request;
-
-typedef struct update_settings {
-    uint64_t step; /* from 0, for Adam's bias correction */
-    float rate;
-    float beta1; /* the momentum of SGD too */
-    float beta2, epsilon;
-    /* Filters and dense weights, never biases or batch norm, shrink by rate * weight_decay. */
-    float weight_decay;
-    float muon_rate;  /* in place of `rate`, for what Muon trains */
-    float head_scale; /* multiplies the rate of the weights that give the logits; 0 means 1 */
-} update_settings;
-
-/* All that a checkpoint needs. Arrays have one layout, which depends on the graph and on
- * first_trained_node alone, and gaps that stay zero; only the gradients of a shared batch have
- * another. Those that are not needed are NULL. */
-typedef struct learner_state {
-    float *weights; /* `count` parameters, then `statistics_count` running statistics */
-    float *first_moments, *second_moments; /* `count` each */
-    float *gradients;                      /* with separate_update or OPTIMISER_NONE */
-    size_t count, statistics_count, gradient_count;
-} learner_state;
 
 /* The bytes that learner_new would allocate. Changes nothing. */
 bool learner_memory(const graph *model, const learner_request *request, uint64_t *bytes_needed,

@@ -67,24 +67,23 @@ static bool lay_out(parameter_set *set, const tensor *tensors, bool statistics, 
 }
 
 /* Factors are smaller than their weights, so the limit in lay_out covers this too. */
-static void lay_out_gradients(parameter_set *set, const schedule *order,
-                              const learner_request *request)
+static void lay_out_gradients(parameter_set *set, const schedule *order, size_t own_batch,
+                              size_t whole_batch)
 {
-    size_t *end = &set->state.gradient_count, own_batch = (size_t)request->input.shape.dims[0];
+    size_t *end = &set->state.gradient_count;
     FOR_EACH (parameter, item, set->items, set->count) {
         if (item->statistic)
             continue;
-        size_t size = item->input == 1
-                          ? factors_size(&order->steps[item->step], own_batch, request->whole_batch)
-                          : 0;
+        size_t size =
+            item->input == 1 ? factors_size(&order->steps[item->step], own_batch, whole_batch) : 0;
         item->factored = size > 0;
         item->kept_at = *end;
         *end += round_up(item->factored ? size : item->place.end - item->place.begin, LINE_FLOATS);
     }
 }
 
-bool parameters_find(parameter_set *set, schedule *order, const learner_request *request,
-                     cnn_error *error)
+bool parameters_find(parameter_set *set, schedule *order, int logits, size_t own_batch,
+                     size_t whole_batch, cnn_error *error)
 {
     size_t count = 0;
     for (int i = 0; i < order->step_count; i++)
@@ -103,8 +102,7 @@ bool parameters_find(parameter_set *set, schedule *order, const learner_request 
                 return site_failed(&order->steps[i].site, error);
 
     FOR_EACH (parameter, item, set->items, set->count)
-        item->is_head =
-            item->decays && order->steps[item->step].site.node->output == request->logits;
+        item->is_head = item->decays && order->steps[item->step].site.node->output == logits;
 
     learner_state *state = &set->state;
     if (!lay_out(set, order->facts.tensors, false, &state->count, error))
@@ -113,7 +111,7 @@ bool parameters_find(parameter_set *set, schedule *order, const learner_request 
     if (!lay_out(set, order->facts.tensors, true, &end, error))
         return false;
     state->statistics_count = end - state->count;
-    lay_out_gradients(set, order, request);
+    lay_out_gradients(set, order, own_batch, whole_batch);
     return true;
 }
 

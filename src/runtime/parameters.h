@@ -4,7 +4,7 @@
 #define RUNTIME_PARAMETERS_H
 
 #include "base/size.h"
-#include "runtime/learner.h"
+#include "runtime/optimiser.h"
 #include "runtime/schedule.h"
 
 /* A constant that training changes. */
@@ -27,9 +27,10 @@ typedef struct parameter_set {
     learner_state state;
 } parameter_set;
 
-/* Finds the parameters and gives each its places. Sets the counts of `state`, but no arrays. */
-bool parameters_find(parameter_set *set, schedule *order, const learner_request *request,
-                     cnn_error *error);
+/* Finds the parameters and gives each its places. Sets the counts of `state`, but no arrays. The
+ * batches are those of this process and of all that share it, as for factors_size. */
+bool parameters_find(parameter_set *set, schedule *order, int logits, size_t own_batch,
+                     size_t whole_batch, cnn_error *error);
 
 /* Copies the values into `state.weights`, and makes the schedule read them there. */
 bool parameters_gather(const parameter_set *set, schedule *order, cnn_error *error);

@@ -2,8 +2,8 @@
 #ifndef TRAIN_EVALUATE_H
 #define TRAIN_EVALUATE_H
 
+#include "train/features.h"
 #include "train/loss.h"
-#include "train/transfer/features.h"
 
 #include <cnn/evaluate.h>
 

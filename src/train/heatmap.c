@@ -9,7 +9,6 @@
 #include "passes/passes.h"
 #include "runtime/infer.h"
 #include "runtime/learner.h"
-#include "train/transfer/trainable.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -40,7 +39,7 @@ static bool cut_to_logits(graph *model, shape input, cnn_error *error)
     model->tensors[model->inputs[0]].type = DTYPE_F32;
     return pass_cut(model, NULL, 0, &logits, 1, error) &&
            pass_set_input_shape(model, 0, input, error) && pass_optimise(model, error) &&
-           make_trainable(model, error) && infer_graph(model, error);
+           pass_make_trainable(model, error) && infer_graph(model, error);
 }
 
 /* The last node that computes a picture's features, rather than pools or moves them. */

@@ -2,13 +2,13 @@
 #ifndef TRAIN_JOB_H
 #define TRAIN_JOB_H
 
+#include "base/parse.h"
 #include "datasets/dataset.h"
 #include "graph/graph.h"
 #include "ops/compute.h"
 #include "train/cluster.h"
 #include "train/loss.h"
 #include "train/settings.h"
-#include "train/transfer/complete.h"
 
 typedef struct epoch_result {
     int epoch, epochs; /* the first is 1 */

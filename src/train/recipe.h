@@ -6,7 +6,7 @@
 #include "datasets/dataset.h"
 #include "graph/graph.h"
 #include "graph/net.h"
-#include "train/transfer/stages.h"
+#include "train/features.h"
 
 /* With --progressive, these fractions of the epochs come first, each at this fraction of the
  * images' height and width. */

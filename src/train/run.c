@@ -295,8 +295,8 @@ static bool take_settings(run *state, cnn_error *error)
     if (record->compute_hash != record_compute_hash(&state->env))
         observer_notice(job->watcher, NOTICE_WARNING,
                         "--threads, --backend, --conv, --precision or the number of ranks has "
-                        "changed since the "
-                        "checkpoint, so the model will not be that of an unbroken run bit for bit");
+                        "changed since the checkpoint, so the model will not be that of an "
+                        "unbroken run bit for bit");
     return true;
 }
 

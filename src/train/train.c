@@ -6,12 +6,11 @@
 #include "base/size.h"
 #include "base/units.h"
 #include "formats/export.h"
+#include "passes/passes.h"
+#include "train/confidence.h"
 #include "train/recipe.h"
 #include "train/report.h"
 #include "train/run.h"
-#include "train/summarise.h"
-#include "train/temperature.h"
-#include "train/transfer/body.h"
 #include "train/transfer/pretrained.h"
 #include "train/transfer/transfer.h"
 #include "train/whitening.h"
@@ -189,7 +188,7 @@ static bool plan_phases(run *state, cnn_error *error)
         phase smaller = {(int)(fraction * settings->epochs),
                          .height = (int)ceil(stage->side * settings->height),
                          .width = (int)ceil(stage->side * settings->width)};
-        if (body_fits(state->model, smaller.height, smaller.width))
+        if (takes_image_size(state->model, smaller.height, smaller.width))
             state->phases[state->phase_count++] = smaller;
         else if (state->job->settings.progressive > 0)
             return FAIL(error, CNN_ERROR_ARGUMENT,
@@ -465,9 +464,10 @@ static bool assess(run *state, epoch_result *result, cnn_error *error)
         keep_if_best(state, result);
         state->test_is_current = !state->best || state->record.best_epoch == result->epoch;
         bool may_be_kept = state->best ? state->test_is_current : result->epoch >= result->epochs;
-        ok = cluster_agree(
-            state->env.peers,
-            !may_be_kept || temperature_fit(state->model, &validation, &state->env, error), error);
+        ok = cluster_agree(state->env.peers,
+                           !may_be_kept || confidence_fit_temperature(state->model, &validation,
+                                                                      &state->env, error),
+                           error);
     }
     trainer_swap_average(&state->trainer);
     evaluation_free(&validation);
@@ -613,7 +613,7 @@ static bool settle_on_weights(run *state, cnn_error *error)
     /* The weights belong to the graph, and what follows can use the learner's memory. */
     learner_free(training->learner);
     training->learner = NULL;
-    if (temperature_fold(state->model, state->job->watcher))
+    if (confidence_fold_temperature(state->model, state->job->watcher))
         state->test_is_current = false;
     /* The work is done, so a wish to stop comes too late. */
     if (!state->test_is_current && !measure(state, epoch, SPLIT_TEST, NULL, &state->test, error))
@@ -623,8 +623,8 @@ static bool settle_on_weights(run *state, cnn_error *error)
     bool has_features = phase_after(state, epoch - 1)->features == &state->head_inputs &&
                         state->head_inputs.computed;
     if (!cluster_agree(state->env.peers,
-                       summarise_features(state->model, has_features ? &state->head_inputs : NULL,
-                                          &env, error) &&
+                       confidence_fit_prototypes(
+                           state->model, has_features ? &state->head_inputs : NULL, &env, error) &&
                            warn_of_unlearnt(state, error),
                        error))
         return false;

@@ -4,8 +4,8 @@
 #include "base/size.h"
 #include "datasets/batch.h"
 #include "graph/net.h"
+#include "passes/passes.h"
 #include "runtime/infer.h"
-#include "train/transfer/body.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -162,7 +162,7 @@ bool trainer_resize(trainer *training, const graph *model, int height, int width
     graph *before = training->resized, *copy = graph_copy(model, false, error);
     training->resized = copy;
     bool ok =
-        copy && body_resize(copy, height, width, error) &&
+        copy && pass_set_image_size(copy, height, width, error) &&
         learner_resize(training->learner, copy,
                        SHAPE((int64_t)shard_size(training), height, width, now->channels), error);
     graph_free(before);

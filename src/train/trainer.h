@@ -4,10 +4,10 @@
 
 #include "datasets/dataset.h"
 #include "runtime/learner.h"
-#include "train/exchange.h"
+#include "train/cluster.h"
+#include "train/features.h"
 #include "train/loss.h"
 #include "train/settings.h"
-#include "train/transfer/features.h"
 
 /* Where a run stands. With the arrays of weights and moments, it decides every later step. */
 typedef struct run_position {

@@ -3,7 +3,7 @@
 #include "graph/net.h"
 #include "tests/train/suites.h"
 #include "tests/train/trial.h"
-#include "train/transfer/stages.h"
+#include "train/features.h"
 
 static const char TWO_STAGES[] = "input 8x8x1 classes 5\nconv 3x3 8 bn\npool\n"
                                  "residual\ndepthwise 3x3 bn\nconv 1x1 8 bn\nend\n"

@@ -11,7 +11,7 @@ typedef struct pointwise {
     packing layout;
     const void *packed;
     /* Rounded products go through the GEMM on pairs where the CPU has one, since that writes its
-     * results from registers. Otherwise they are those of ops/half/pointwise.h. */
+     * results from registers. Otherwise they go through the 16-bit kernels' own product. */
     bool rounded, paired;
 } pointwise;
 

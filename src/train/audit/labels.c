@@ -1,8 +1,9 @@
 /* Judges each label by a last layer that was fitted without that picture. */
+#include "passes/passes.h"
 #include "train/audit/audit.h"
 
+#include "train/features.h"
 #include "train/transfer/body.h"
-#include "train/transfer/features.h"
 #include "train/transfer/head.h"
 #include "train/transfer/range.h"
 
@@ -22,8 +23,8 @@ bool audit_prepare_body(graph *body, const dataset *data, cnn_error *error)
         return false;
     preprocessing *steps = &body->preprocessing;
     int side = MIN(MAX(2 * MAX(data->height, data->width), SMALLEST_SIDE), LARGEST_SIDE);
-    if (side < MIN(steps->height, steps->width) && body_fits(body, side, side) &&
-        !body_resize(body, side, side, error))
+    if (side < MIN(steps->height, steps->width) && takes_image_size(body, side, side) &&
+        !pass_set_image_size(body, side, side, error))
         return false;
     steps->resize = RESIZE_STRETCH;
     steps->black = data->black;

@@ -1,4 +1,4 @@
-/* Finds a classifier's features, and cuts it off there. */
+/* Finds a classifier's features and cuts it off there, and gives that body a new input and head. */
 #include "train/transfer/body.h"
 
 #include "base/size.h"
@@ -6,7 +6,6 @@
 #include "passes/edit.h"
 #include "passes/passes.h"
 #include "runtime/infer.h"
-#include "train/transfer/trainable.h"
 
 #include <stdlib.h>
 
@@ -16,11 +15,6 @@ enum {
     MOST_TAPPED_CLASSES = 128,
 };
 
-static bool is_view(op_kind op)
-{
-    return op == OP_RESHAPE || op == OP_SQUEEZE || op == OP_EXPAND_DIMS || op == OP_IDENTITY;
-}
-
 static bool is_linear_layer(op_kind op)
 {
     return op == OP_CONV || op == OP_DENSE;
@@ -29,22 +23,6 @@ static bool is_linear_layer(op_kind op)
 static bool is_pool(op_kind op)
 {
     return op == OP_MEAN || op == OP_AVERAGE_POOL || op == OP_MAX_POOL || op == OP_REDUCE_MAX;
-}
-
-/* The numbers that a tensor has for one picture, or 0 if that is unknown. */
-static size_t width_of(const graph *model, int index)
-{
-    shape form = model->tensors[index].shape;
-    form.dims[0] = 1;
-    cnn_error unused;
-    return form.rank >= 2 && shape_check(&form, &unused) ? shape_elements(&form) : 0;
-}
-
-/* Whether it has lost its height and width. */
-static bool is_vector(const graph *model, int index)
-{
-    const shape *form = &model->tensors[index].shape;
-    return form->rank >= 2 && width_of(model, index) == (size_t)form->dims[form->rank - 1];
 }
 
 static const node *producer_of(const graph *model, const usage *uses, int index)
@@ -59,12 +37,13 @@ static int find_features(const graph *model, const usage *uses, const node *last
     int features = last_layer->inputs[0];
     const node *item;
     while ((item = producer_of(model, uses, features)) &&
-           (is_view(item->op) || (is_linear_layer(item->op) && is_vector(model, item->output))))
+           (op_only_reshapes(item->op) ||
+            (is_linear_layer(item->op) && tensor_is_vector(model, item->output))))
         features = item->inputs[0];
-    for (int at = features; is_vector(model, at) && (item = producer_of(model, uses, at));
+    for (int at = features; tensor_is_vector(model, at) && (item = producer_of(model, uses, at));
          at = item->inputs[0])
         if (is_pool(item->op))
-            return width_of(model, at) > width_of(model, features) ? at : features;
+            return tensor_width(model, at) > tensor_width(model, features) ? at : features;
     return features;
 }
 
@@ -81,7 +60,8 @@ static bool has_head(const graph *model, const node *last_layer)
 {
     const node *origin = origin_of(model, model->outputs[0]);
     return last_layer->op == OP_DENSE || !origin || origin->op == OP_SOFTMAX ||
-           origin->op == OP_SIGMOID || (origin == last_layer && is_vector(model, origin->output));
+           origin->op == OP_SIGMOID ||
+           (origin == last_layer && tensor_is_vector(model, origin->output));
 }
 
 /* An average pool that covers its input becomes a mean, which suits any size. */
@@ -92,19 +72,19 @@ static int add_feature_vector(graph *model, const usage *uses, const node *last_
     int x = headed ? find_features(model, uses, last_layer) : model->outputs[0];
     const node *item = producer_of(model, uses, x);
     const shape *before = item ? &model->tensors[item->inputs[0]].shape : NULL;
-    bool covers = item && item->op == OP_AVERAGE_POOL && is_vector(model, x) &&
+    bool covers = item && item->op == OP_AVERAGE_POOL && tensor_is_vector(model, x) &&
                   item->attributes.window.padding == PADDING_VALID &&
                   item->attributes.window.size[0] == before->dims[1] &&
                   item->attributes.window.size[1] == before->dims[2];
     /* SqueezeNet and its like classify every place, and pool afterwards. */
-    if (covers ||
-        (!is_vector(model, headed ? last_layer->output : x) && model->tensors[x].shape.rank == 4))
+    if (covers || (!tensor_is_vector(model, headed ? last_layer->output : x) &&
+                   model->tensors[x].shape.rank == 4))
         return add_with_integers(model, OP_MEAN, "global_pool", covers ? item->inputs[0] : x,
                                  (int32_t[]){1, 2}, 2, error);
     if (model->tensors[x].shape.rank == 2)
         return x;
     return add_with_integers(model, OP_RESHAPE, "flatten", x,
-                             (int32_t[]){-1, (int32_t)width_of(model, x)}, 2, error);
+                             (int32_t[]){-1, (int32_t)tensor_width(model, x)}, 2, error);
 }
 
 static const node *last_layer_of(const graph *model)
@@ -187,7 +167,7 @@ bool body_extract(graph *model, cnn_error *error)
                     model->input_count);
     /* With the input's size known, more folds away. */
     return check_float(model, error) && take_pictures(model, error) &&
-           pass_optimise(model, error) && make_trainable(model, error) &&
+           pass_optimise(model, error) && pass_make_trainable(model, error) &&
            infer_graph(model, error) && cut_head(model, error) && infer_graph(model, error);
 }
 
@@ -196,11 +176,11 @@ bool body_extract(graph *model, cnn_error *error)
 static int block_end(const graph *model, int index)
 {
     const node *sum = &model->nodes[index];
-    if (sum->op != OP_ADD || sum->input_count != 2 || is_vector(model, sum->output))
+    if (sum->op != OP_ADD || sum->input_count != 2 || tensor_is_vector(model, sum->output))
         return NO_NODE;
     for (int i = 0; i < 2; i++) {
         const tensor *branch = &model->tensors[sum->inputs[i]];
-        if (branch->data || branch->shape.rank != 4 || is_vector(model, sum->inputs[i]))
+        if (branch->data || branch->shape.rank != 4 || tensor_is_vector(model, sum->inputs[i]))
             return NO_NODE;
     }
     return index + (index + 1 < model->node_count && sum[1].op == OP_RELU);
@@ -224,7 +204,7 @@ static int choose_taps(const graph *body, int ends[MOST_TAPS])
     }
     /* The features are the mean of the last block already. */
     const node *last = &body->nodes[body->node_count - 1];
-    for (; last > body->nodes && is_view(last->op);)
+    for (; last > body->nodes && op_only_reshapes(last->op);)
         last--;
     if (last->op == OP_CONCAT)
         return 0;
@@ -253,62 +233,6 @@ bool body_tap_blocks(graph *body, size_t pictures, int classes, cnn_error *error
     return body->outputs[0] != NO_TENSOR && infer_graph(body, error);
 }
 
-/* The max-pool that covers the last feature map, or NULL. */
-static node *global_max_pool(graph *body)
-{
-    node *last = &body->nodes[body->node_count - 1];
-    while (last > body->nodes && last->op != OP_MAX_POOL &&
-           body->tensors[last->inputs[0]].shape.rank != 4)
-        last--;
-    while (last > body->nodes && is_view(last->op))
-        last--;
-    return last->op == OP_MAX_POOL && is_vector(body, last->output) &&
-                   last->attributes.window.padding == PADDING_VALID
-               ? last
-               : NULL;
-}
-
-bool body_resize(graph *body, int height, int width, cnn_error *error)
-{
-    preprocessing *steps = &body->preprocessing;
-    if (height == steps->height && width == steps->width)
-        return true;
-    size_t features = width_of(body, body->outputs[0]);
-    body->tensors[body->inputs[0]].shape = SHAPE(UNKNOWN, height, width, steps->channels);
-    /* A reshape to the old size may take the difference for more pictures. */
-    feed picture = {body->inputs[0], SHAPE(1, height, width, steps->channels)};
-    region memory = {0};
-    node *widest = global_max_pool(body);
-    const tensor *tensors =
-        widest
-            ? infer_tensors(body, &(plan_request){&picture, widest->inputs, 1, 1}, &memory, error)
-            : NULL;
-    for (int axis = 0; tensors && axis < 2; axis++)
-        widest->attributes.window.size[axis] = widest->attributes.window.stride[axis] =
-            (int32_t)tensors[widest->inputs[0]].shape.dims[axis + 1];
-    tensors = infer_tensors(body, &(plan_request){&picture, body->outputs, 1, 1}, &memory, error);
-    bool fits = tensors && shape_elements(&tensors[body->outputs[0]].shape) == features;
-    region_free(&memory);
-    if (!tensors && error->status == CNN_ERROR_MEMORY)
-        return false;
-    if (!fits)
-        return FAIL(error, CNN_ERROR_ARGUMENT,
-                    "its layers were made for %dx%d pictures, and do not fit --size %dx%d",
-                    steps->height, steps->width, height, width);
-    steps->height = height;
-    steps->width = width;
-    return infer_graph(body, error);
-}
-
-bool body_fits(const graph *body, int height, int width)
-{
-    cnn_error unused;
-    graph *trial = graph_copy(body, false, &unused);
-    bool fits = trial && body_resize(trial, height, width, &unused);
-    graph_free(trial);
-    return fits;
-}
-
 pixel_range body_range(const graph *body)
 {
     const preprocessing *steps = &body->preprocessing;
@@ -318,4 +242,78 @@ pixel_range body_range(const graph *body)
         memcpy(range.deviation, steps->deviation, sizeof range.deviation);
     }
     return range;
+}
+
+/* Applies `op` with a number for each channel, unless all are `neutral`. */
+static bool put_arithmetic_in_front(graph *model, op_kind op, const char *name, const float *values,
+                                    float neutral, cnn_error *error)
+{
+    int channels = model->preprocessing.channels, input = model->inputs[0];
+    bool needed = false;
+    for (int i = 0; i < channels; i++)
+        needed |= values[i] != neutral;
+    if (!needed)
+        return true;
+    const char *operand = region_format(&model->memory, error, "%s/by", name);
+    return operand && put_in_front(model, op, name, model->tensors[input].shape,
+                                   graph_add_constant(model, operand, DTYPE_F32, SHAPE(channels),
+                                                      values, error),
+                                   error);
+}
+
+/* The new input runs from 0 to 1. */
+static bool add_front(graph *model, const pixel_range *range, cnn_error *error)
+{
+    preprocessing *steps = &model->preprocessing;
+    float mean[3] = {0}, gain[3] = {0};
+    for (int i = 0; i < steps->channels; i++) {
+        mean[i] = range->mean[i] / UINT8_MAX;
+        gain[i] = UINT8_MAX / range->deviation[i];
+    }
+    steps->known = true;
+    for (size_t i = 0; i < COUNT_OF(steps->mean); i++) {
+        steps->mean[i] = 0;
+        steps->deviation[i] = UINT8_MAX;
+    }
+    return put_arithmetic_in_front(model, OP_MULTIPLY, "pixels/scale", gain, 1, error) &&
+           put_arithmetic_in_front(model, OP_SUBTRACT, "pixels/centre", mean, 0, error) &&
+           graph_rename(model, model->inputs[0], "input", error);
+}
+
+static int add_named(graph *model, op_kind op, const char *name, const int *inputs, int count,
+                     attributes settings, cnn_error *error)
+{
+    int index = graph_add_node(model, op, name, inputs, count, &settings, error);
+    return index != NO_TENSOR && graph_rename(model, index, name, error) ? index : NO_TENSOR;
+}
+
+static bool add_head(graph *model, int classes, cnn_error *error)
+{
+    int features = model->outputs[0];
+    int weights =
+        graph_add_constant(model, "logits/weights", DTYPE_F32,
+                           SHAPE(model->tensors[features].shape.dims[1], classes), NULL, error);
+    if (weights == NO_TENSOR)
+        return false;
+    int bias = graph_add_constant(model, "logits/bias", DTYPE_F32, SHAPE(classes), NULL, error);
+    int logits = add_named(model, OP_DENSE, "logits", (int[]){features, weights, bias}, 3,
+                           (attributes){0}, error);
+    int softmax = add_named(model, OP_SOFTMAX, "softmax", &logits, 1, (attributes){0}, error);
+    int output = add_named(model, OP_ARG_MAX, "output", &softmax, 1,
+                           (attributes){.axis = 1, .type = DTYPE_I64}, error);
+    model->output_count = 0;
+    return output != NO_TENSOR && graph_mark_output(model, softmax, error) &&
+           graph_mark_output(model, output, error);
+}
+
+graph *body_complete(const graph *body, const pixel_range *range, int classes, cnn_error *error)
+{
+    graph *model = graph_copy(body, true, error);
+    if (model && add_front(model, range, error) && add_head(model, classes, error) &&
+        infer_graph(model, error)) {
+        model->label_count = model->property_count = 0;
+        return model;
+    }
+    graph_free(model);
+    return NULL;
 }

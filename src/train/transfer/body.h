@@ -1,4 +1,4 @@
-/* Takes the head off a trained classifier, which leaves its body. */
+/* A trained classifier without its head is a body, of which a new classifier can be made. */
 #ifndef TRAIN_TRANSFER_BODY_H
 #define TRAIN_TRANSFER_BODY_H
 
@@ -18,9 +18,8 @@ bool body_tap_blocks(graph *body, size_t pictures, int classes, cnn_error *error
 /* The range of pixels that the body states, or else that from 0 to 1. */
 pixel_range body_range(const graph *body);
 
-bool body_fits(const graph *body, int height, int width);
-
-/* Fails if the layers fit no other size. These two take a whole classifier too. */
-bool body_resize(graph *body, int height, int width, cnn_error *error);
+/* A classifier with the input and outputs of net_build's, whose last layer is all zeros. It shares
+ * nothing with the body, and has neither labels nor properties. */
+graph *body_complete(const graph *body, const pixel_range *range, int classes, cnn_error *error);
 
 #endif

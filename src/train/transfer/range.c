@@ -2,7 +2,7 @@
 #include "train/transfer/range.h"
 
 #include "formats/pixel_range.h"
-#include "train/transfer/features.h"
+#include "train/features.h"
 #include "train/transfer/head.h"
 
 #include <math.h>

@@ -3,7 +3,7 @@
 #define TRAIN_TRANSFER_RANGE_H
 
 #include "train/env.h"
-#include "train/transfer/complete.h"
+#include "train/transfer/body.h"
 
 /* Tries the usual ranges on a sample of the training split, and takes the one whose features tell
  * the classes apart best. Tells the observer which. */

@@ -3,6 +3,7 @@
 
 #include "base/machine.h"
 #include "base/units.h"
+#include "passes/passes.h"
 #include "train/budget.h"
 #include "train/recipe.h"
 #include "train/transfer/body.h"
@@ -161,8 +162,7 @@ static bool add_head_memory(const run *state, uint64_t *needed, cnn_error *error
     return *needed <= available ||
            FAIL(error, CNN_ERROR_MEMORY,
                 "fitting the last layer to %s images in %s classes needs about %s of memory, and "
-                "%s is "
-                "available; --limit trains on fewer images",
+                "%s is available; --limit trains on fewer images",
                 format_count(rows).text, format_count((uint64_t)dataset_output_count(data)).text,
                 format_bytes(*needed).text, format_bytes(available).text);
 }
@@ -182,7 +182,7 @@ static bool start_from(run *state, graph *body, cnn_error *error)
         observer_notice(job->watcher, NOTICE_INFO,
                         "the pictures are far from square, so they are stretched and not cropped; "
                         "--resize chooses");
-    if (!body_resize(body, settings->height, settings->width, error) ||
+    if (!pass_set_image_size(body, settings->height, settings->width, error) ||
         (settings->freeze >= FREEZE_ALL &&
          !body_tap_blocks(body, state->data->counts[SPLIT_TRAIN], dataset_output_count(state->data),
                           error)))

@@ -1,4 +1,4 @@
-/* Opens a data set with the reader that suits it, and gives access to its samples. */
+/* Opens a data set with the reader that suits it, and checks that it can be used. */
 #include "datasets/dataset.h"
 
 #include "base/path.h"
@@ -12,12 +12,7 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <math.h>
 #include <stdlib.h>
-
-enum {
-    MOST_MEASURED = 4096 /* pictures, for the mean and deviation */
-};
 
 static dataset *dataset_new(const dataset_options *options, cnn_error *error)
 {
@@ -209,48 +204,4 @@ dataset *dataset_from_arrays(const dataset_arrays *arrays, const dataset_options
 {
     dataset *data = dataset_new(options, error);
     return data ? finish(data, read_arrays(data, arrays, error), "the data set", error) : NULL;
-}
-
-int dataset_label(const dataset *data, dataset_split part, uint32_t index)
-{
-    return store_member(data, part, index)->label;
-}
-
-uint32_t dataset_row(const dataset *data, dataset_split part, uint32_t index)
-{
-    return data->was_split ? data->store->members[part][index] : index;
-}
-
-const char *dataset_file(const dataset *data, dataset_split part, uint32_t index)
-{
-    return store_member(data, part, index)->file.name;
-}
-
-image dataset_picture(const dataset *data, dataset_split part, uint32_t index)
-{
-    const preprocessing *steps = &data->store->steps;
-    return (image){steps->height, steps->width, steps->channels,
-                   (uint8_t *)store_member(data, part, index)->pixels};
-}
-
-void dataset_statistics(const dataset *data, float mean[3], float deviation[3])
-{
-    uint32_t count = data->counts[SPLIT_TRAIN], measured = MIN(count, MOST_MEASURED);
-    size_t channels = (size_t)data->store->steps.channels;
-    for (size_t c = 0; c < 3; c++) {
-        uint64_t sum = 0, squares = 0, pixels = 0;
-        for (uint64_t i = 0; i < measured; i++) {
-            image picture = dataset_picture(data, SPLIT_TRAIN, (uint32_t)(i * count / measured));
-            for (size_t at = c % channels, end = image_bytes(&picture); at < end; at += channels) {
-                uint64_t value = picture.pixels[at];
-                sum += value;
-                squares += value * value;
-            }
-            pixels += image_area(&picture);
-        }
-        double total = (double)MAX(pixels, 1), average = (double)sum / total;
-        mean[c] = (float)(average / UINT8_MAX);
-        deviation[c] =
-            (float)(sqrt(fmax((double)squares / total - average * average, 1)) / UINT8_MAX);
-    }
 }
