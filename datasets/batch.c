@@ -39,7 +39,7 @@ uint32_t shuffled_index(uint32_t position, uint32_t count, uint64_t key)
 
 uint32_t batch_sample(const dataset *data, const batch_request *request, uint32_t which)
 {
-    uint32_t count = data->counts[request->part];
+    uint32_t count = data->counts[request->split];
     uint32_t index = (uint32_t)(((uint64_t)request->first + which) % count);
     rng stream = rng_keyed(request->seed, RANDOM_SHUFFLE, request->epoch, 0);
     return request->shuffle ? shuffled_index(index, count, rng_next(&stream)) : index;
@@ -53,9 +53,9 @@ static void fill_sample(void *context, size_t task, int thread)
     uint64_t position = (uint64_t)request->first + task;
     uint32_t index = batch_sample(job->data, request, (uint32_t)task);
     if (job->labels)
-        job->labels[task] = dataset_label(job->data, request->part, index);
+        job->labels[task] = dataset_label(job->data, request->split, index);
 
-    image picture = dataset_picture(job->data, request->part, index);
+    image picture = dataset_picture(job->data, request->split, index);
     const preprocessing *steps = &job->steps;
     image changed = {steps->height, steps->width, picture.channels};
     size_t size = image_bytes(&changed);

@@ -7,8 +7,8 @@
 #include "datasets/dataset.h"
 
 typedef struct batch_request {
-    dataset_split part; /* must not be empty */
-    uint32_t first;     /* a position in the epoch; positions past the end start over */
+    dataset_split split; /* must not be empty */
+    uint32_t first;      /* a position in the epoch; positions past the end start over */
     uint32_t count;
     bool shuffle; /* otherwise a position is the sample's index */
     uint64_t seed, epoch;
@@ -24,7 +24,7 @@ typedef struct batch_request {
 void dataset_fill(const dataset *data, const batch_request *request, pool *workers, float *inputs,
                   int32_t *labels);
 
-/* The index in its part of the batch's sample number `which`. */
+/* The index in its split of the batch's sample number `which`. */
 uint32_t batch_sample(const dataset *data, const batch_request *request, uint32_t which);
 
 /* Where `position` goes in a random order of `count` items that `key` picks. */

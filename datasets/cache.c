@@ -223,7 +223,7 @@ static void list_wanted(cache_job *job, bool copies)
         uint32_t index = store->order[i].index;
         const uint8_t *pixels = job->entries[index].pixels;
         if (pixels ? copies && is_to_be_copied(job, pixels)
-                   : store->samples[index].part != SPLIT_NONE)
+                   : store->samples[index].split != SPLIT_NONE)
             job->wanted[job->wanted_count++] = store->order[i];
     }
     qsort(job->wanted, job->wanted_count, sizeof *job->wanted, compare_indices);
@@ -388,14 +388,14 @@ static bool copy_if_small(const cache_job *job, cnn_error *error)
     const dataset *data = job->data;
     dataset_store *store = data->store;
     size_t count = 0, done = 0, step = divide_up(SMALL_FILE / 4, job->record_size);
-    for (dataset_split part = 0; part < SPLIT_COUNT; part++)
-        count += data->counts[part];
+    for (dataset_split split = 0; split < SPLIT_COUNT; split++)
+        count += data->counts[split];
     if ((uint64_t)count * job->record_size > MIN(LARGEST_COPY, machine_available_memory() / 4))
         return true;
     uint8_t *copy = store->copied = block_new(count * job->record_size, error);
     for (size_t i = 0; copy && i < store->sample_count; i++) {
         cache_entry *entry = &job->entries[i];
-        if (store->samples[i].part == SPLIT_NONE)
+        if (store->samples[i].split == SPLIT_NONE)
             continue;
         if (entry->pixels)
             entry->pixels = memcpy(copy + done * job->record_size, entry->pixels, job->record_size);

@@ -9,7 +9,7 @@ typedef struct cache_entry {
     uint64_t hash;         /* of the pixels */
 } cache_entry;
 
-/* Finds or makes the prepared pixels of the samples that are in a part, by the store's steps.
+/* Finds or makes the prepared pixels of the samples that are in a split, by the store's steps.
  * `entries` has a zeroed place for every sample. The pixels last until cache_close. */
 bool cache_open(dataset *data, pool *workers, cache_entry *entries, cnn_error *error);
 void cache_close(dataset_store *store);

@@ -118,9 +118,9 @@ static void warn_of_balance(const dataset *data)
 }
 
 /* The samples that have each of the first classes or tags. */
-static void count_listed(const dataset *data, dataset_split part, int listed, uint32_t *totals)
+static void count_listed(const dataset *data, dataset_split split, int listed, uint32_t *totals)
 {
-    const uint32_t *counts = dataset_class_counts(data, part);
+    const uint32_t *counts = dataset_class_counts(data, split);
     for (int i = 0; i < listed; i++) {
         totals[i] = data->tag_marks ? 0 : counts[i];
         for (int label = 0; data->tag_marks && label < data->label_count; label++)

@@ -70,7 +70,7 @@ typedef struct dataset {
      * not depend on the seed, the location or the calls below: if it is the one seen in training,
      * the same seed gives the same split. */
     uint64_t identity;
-    /* Set by dataset_load: a hash of the pixels and labels of all parts, in order. */
+    /* Set by dataset_load: a hash of the pixels and labels of all splits, in order. */
     uint64_t fingerprint;
 
     /* With --multi-label, a sample's label stands for a set of these tags; otherwise all are 0. */
@@ -110,7 +110,7 @@ typedef struct dataset_arrays {
         uint32_t count;        /* with no test samples, the training ones are split */
         const uint8_t *pixels; /* [count, height, width, channels] */
         const int32_t *labels;
-    } parts[SPLIT_COUNT];
+    } splits[SPLIT_COUNT];
 } dataset_arrays;
 
 dataset *dataset_from_arrays(const dataset_arrays *arrays, const dataset_options *options,
@@ -119,8 +119,8 @@ dataset *dataset_from_arrays(const dataset_arrays *arrays, const dataset_options
 /* Harmless on NULL. */
 void dataset_free(dataset *data);
 
-/* Keeps the first `count` samples of a part after shuffling. With 0, the part is not loaded. */
-void dataset_limit(dataset *data, dataset_split part, uint32_t count);
+/* Keeps the first `count` samples of a split after shuffling. With 0, the split is not loaded. */
+void dataset_limit(dataset *data, dataset_split split, uint32_t count);
 
 /* Moves a fraction of each class from the training split to the validation split. */
 void dataset_hold_out(dataset *data, double fraction);
@@ -135,22 +135,22 @@ bool dataset_match_labels(dataset *data, const char *const *labels, int label_co
                           cnn_error *error);
 
 /* Prepares the pictures by `steps`; files are decoded into the cache, or found there. Warns of
- * skipped files and of identical ones in both parts. Call it once. */
+ * skipped files and of identical ones in both splits. Call it once. */
 bool dataset_load(dataset *data, const preprocessing *steps, pool *workers, cnn_error *error);
 
 /* Tells the observer the classes and their counts, and warns of imbalance. */
 bool dataset_describe(const dataset *data, cnn_error *error);
 
-/* The samples of each class in a part. The result holds until the set is used again. */
-const uint32_t *dataset_class_counts(const dataset *data, dataset_split part);
+/* The samples of each class in a split. The result holds until the set is used again. */
+const uint32_t *dataset_class_counts(const dataset *data, dataset_split split);
 
-int dataset_label(const dataset *data, dataset_split part, uint32_t index);
+int dataset_label(const dataset *data, dataset_split split, uint32_t index);
 /* The sample's number from 0, among all of the set, or those of its own test split. */
-uint32_t dataset_row(const dataset *data, dataset_split part, uint32_t index);
+uint32_t dataset_row(const dataset *data, dataset_split split, uint32_t index);
 /* The sample's path below the set's folder, or NULL if it is not a file. */
-const char *dataset_file(const dataset *data, dataset_split part, uint32_t index);
+const char *dataset_file(const dataset *data, dataset_split split, uint32_t index);
 /* After dataset_load: the prepared picture. Its pixels belong to the set and are read only. */
-image dataset_picture(const dataset *data, dataset_split part, uint32_t index);
+image dataset_picture(const dataset *data, dataset_split split, uint32_t index);
 
 /* After dataset_load: each channel's mean and standard deviation over an even sample of the
  * training split, with pixels from 0 to 1. A deviation is never 0. */

@@ -28,7 +28,7 @@ static bool is_prepared(const dataset *data)
         return false;
     for (size_t i = 0; steps->digit && i < store->sample_count; i++) {
         image picture = stored_picture(data, &store->samples[i]);
-        if (store->samples[i].part != SPLIT_NONE && !digit_is_mnist_style(&picture))
+        if (store->samples[i].split != SPLIT_NONE && !digit_is_mnist_style(&picture))
             return false;
     }
     return true;
@@ -85,8 +85,8 @@ static void warn_of_copies(const dataset *data, ranking *order, size_t count)
         size_t tests = 0;
         for (; end < count && order[end].key == order[begin].key; end++) {
             const sample *item = &samples[order[end].index];
-            *(item->part == SPLIT_TEST ? &tested : &trained) = item;
-            tests += item->part == SPLIT_TEST;
+            *(item->split == SPLIT_TEST ? &tested : &trained) = item;
+            tests += item->split == SPLIT_TEST;
         }
         if (trained && tested) {
             copies += tests;
@@ -104,7 +104,7 @@ static void warn_of_copies(const dataset *data, ranking *order, size_t count)
 
 static void add_to_fingerprint(dataset *data, const sample *item, uint64_t content)
 {
-    uint64_t facts[] = {content, (uint64_t)item->label, item->part};
+    uint64_t facts[] = {content, (uint64_t)item->label, item->split};
     data->fingerprint = hash_bytes(data->fingerprint, facts, sizeof facts);
 }
 
@@ -118,7 +118,7 @@ static bool take_from_cache(dataset *data, const cache_entry *entries, cnn_error
     size_t loaded = 0;
     for (uint32_t i = 0; i < store->sample_count; i++) {
         sample *item = &store->samples[i];
-        if (item->part == SPLIT_NONE)
+        if (item->split == SPLIT_NONE)
             continue;
         cache_entry entry = entries[i];
         if (entry.pixels) {
@@ -127,7 +127,7 @@ static bool take_from_cache(dataset *data, const cache_entry *entries, cnn_error
             add_to_fingerprint(data, item, entry.hash);
         } else {
             note_skipped(data, item, scratch, &skipped);
-            item->part = SPLIT_NONE;
+            item->split = SPLIT_NONE;
         }
     }
     splits_index(data);

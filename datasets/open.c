@@ -184,15 +184,15 @@ static bool read_arrays(dataset *data, const dataset_arrays *arrays, cnn_error *
     data->height = arrays->height;
     data->width = arrays->width;
     data->channels = arrays->channels;
-    for (dataset_split part = 0; part < SPLIT_COUNT; part++) {
-        for (uint32_t i = 0; i < arrays->parts[part].count; i++) {
-            int32_t label = arrays->parts[part].labels[i];
+    for (dataset_split split = 0; split < SPLIT_COUNT; split++) {
+        for (uint32_t i = 0; i < arrays->splits[split].count; i++) {
+            int32_t label = arrays->splits[split].labels[i];
             if (label < 0 || label >= arrays->label_count)
                 return FAIL(error, CNN_ERROR_ARGUMENT,
                             "sample %u has the label %d, but there are %d classes", i, label,
                             arrays->label_count);
-            const uint8_t *pixels = arrays->parts[part].pixels + i * prepared_size(&shape);
-            if (!store_add(data, (sample){.pixels = pixels, .label = label, .part = part}, error))
+            const uint8_t *pixels = arrays->splits[split].pixels + i * prepared_size(&shape);
+            if (!store_add(data, (sample){.pixels = pixels, .label = label, .split = split}, error))
                 return false;
         }
     }

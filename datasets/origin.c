@@ -43,13 +43,13 @@ static bool tell(const dataset *data, name_list *list, cnn_error *error)
     return ok;
 }
 
-/* A set that the seed split counts as one part. */
-static bool tell_part(const dataset *data, dataset_split part, cnn_error *error)
+/* A set that the seed divided counts as a single split. */
+static bool tell_split(const dataset *data, dataset_split split, cnn_error *error)
 {
     const dataset_store *store = data->store;
     name_list folders = {0};
-    buffer_printf(&folders.text, "%slabels from %s", part == SPLIT_TEST ? "test split: " : "",
-                  store->sources[part]);
+    buffer_printf(&folders.text, "%slabels from %s", split == SPLIT_TEST ? "test split: " : "",
+                  store->sources[split]);
     if (data->kind == DATASET_PIXEL_CSV) {
         folders.count = 1;
     } else if (data->kind != DATASET_FILES) {
@@ -58,7 +58,7 @@ static bool tell_part(const dataset *data, dataset_split part, cnn_error *error)
     } else {
         buffer_printf(&folders.text, "; pictures in ");
         FOR_EACH (const sample, item, store->samples, store->sample_count)
-            if (item->file.stamp && (data->was_split || item->part == part))
+            if (item->file.stamp && (data->was_split || item->split == split))
                 add_folder_of(&folders, data, item->file.name);
     }
     return tell(data, &folders, error);
@@ -89,8 +89,8 @@ static bool tell_others(const dataset *data, cnn_error *error)
     for (size_t i = 0; i < store->found.other_count; i++) {
         const char *name = store->found.others[i];
         bool used = false;
-        for (dataset_split part = SPLIT_TRAIN; part <= SPLIT_TEST; part++) {
-            const char *table = store->tables[part];
+        for (dataset_split split = SPLIT_TRAIN; split <= SPLIT_TEST; split++) {
+            const char *table = store->tables[split];
             size_t length = strlen(store->folder);
             used |= table && strncmp(table, store->folder, length) == 0 &&
                     strcmp(table + length + (table[length] == '/'), name) == 0;
@@ -107,8 +107,8 @@ bool origin_tell(const dataset *data, cnn_error *error)
     const dataset_store *store = data->store;
     if (!store->sources[SPLIT_TRAIN])
         return true;
-    if (!tell_part(data, SPLIT_TRAIN, error) ||
-        (!data->was_split && store->sources[SPLIT_TEST] && !tell_part(data, SPLIT_TEST, error)))
+    if (!tell_split(data, SPLIT_TRAIN, error) ||
+        (!data->was_split && store->sources[SPLIT_TEST] && !tell_split(data, SPLIT_TEST, error)))
         return false;
     if (data->was_split && !store->options.for_evaluation)
         observer_notice(store->options.watcher, NOTICE_INFO,

@@ -1,4 +1,4 @@
-/* Deals samples out to the parts. Each sample draws a lot from the seed and its own name, so the
+/* Deals samples out to the splits. Each sample draws a lot from the seed and its own name, so the
  * outcome does not depend on the order of reading, and a new file moves few others. */
 #include "datasets/store.h"
 
@@ -21,21 +21,21 @@ void splits_index(dataset *data)
 {
     dataset_store *store = data->store;
     uint32_t *next = store->members[0];
-    for (dataset_split part = 0; part < SPLIT_COUNT; part++) {
-        store->members[part] = next;
+    for (dataset_split split = 0; split < SPLIT_COUNT; split++) {
+        store->members[split] = next;
         for (uint32_t i = 0; i < store->sample_count; i++)
-            if (store->samples[i].part == part)
+            if (store->samples[i].split == split)
                 *next++ = i;
-        data->counts[part] = (uint32_t)(next - store->members[part]);
+        data->counts[split] = (uint32_t)(next - store->members[split]);
     }
 }
 
-const uint32_t *dataset_class_counts(const dataset *data, dataset_split part)
+const uint32_t *dataset_class_counts(const dataset *data, dataset_split split)
 {
     uint32_t *counts = data->store->class_counts;
     memset(counts, 0, (size_t)data->label_count * sizeof *counts);
-    for (uint32_t i = 0; i < data->counts[part]; i++)
-        counts[store_member(data, part, i)->label]++;
+    for (uint32_t i = 0; i < data->counts[split]; i++)
+        counts[store_member(data, split, i)->label]++;
     return data->store->class_counts;
 }
 
@@ -63,18 +63,18 @@ const ranking *rankings_find(const ranking *order, size_t count, uint64_t key)
     return order;
 }
 
-/* The members of the part, shuffled. */
-static const ranking *draw_lots(const dataset *data, dataset_split part, lottery draw)
+/* The members of the split, shuffled. */
+static const ranking *draw_lots(const dataset *data, dataset_split split, lottery draw)
 {
     const dataset_store *store = data->store;
-    for (uint32_t i = 0; i < data->counts[part]; i++) {
-        uint32_t index = store->members[part][i];
+    for (uint32_t i = 0; i < data->counts[split]; i++) {
+        uint32_t index = store->members[split][i];
         const char *name = store->samples[index].file.name;
         rng stream = rng_keyed(store->options.seed, RANDOM_SPLIT, draw,
                                name ? hash_bytes(0, name, strlen(name)) : index);
         store->order[i] = (ranking){rng_next(&stream), index};
     }
-    rankings_sort(store->order, data->counts[part]);
+    rankings_sort(store->order, data->counts[split]);
     return store->order;
 }
 
@@ -92,7 +92,7 @@ static void move_share(dataset *data, dataset_split to, double fraction, lottery
         sample *item = &data->store->samples[order[i].index];
         if (quotas[item->label]) {
             quotas[item->label]--;
-            item->part = to;
+            item->split = to;
         }
     }
     splits_index(data);
@@ -120,13 +120,13 @@ void dataset_hold_out(dataset *data, double fraction)
         move_share(data, SPLIT_VALIDATION, MIN(fraction, 1), LOTTERY_HOLD_OUT);
 }
 
-void dataset_limit(dataset *data, dataset_split part, uint32_t count)
+void dataset_limit(dataset *data, dataset_split split, uint32_t count)
 {
-    if (count >= data->counts[part])
+    if (count >= data->counts[split])
         return;
-    const ranking *order = draw_lots(data, part, LOTTERY_LIMIT);
-    for (uint32_t i = count; i < data->counts[part]; i++)
-        data->store->samples[order[i].index].part = SPLIT_NONE;
+    const ranking *order = draw_lots(data, split, LOTTERY_LIMIT);
+    for (uint32_t i = count; i < data->counts[split]; i++)
+        data->store->samples[order[i].index].split = SPLIT_NONE;
     splits_index(data);
 }
 
@@ -135,7 +135,7 @@ void dataset_test_on_all(dataset *data)
     if (!data->was_split)
         return;
     for (size_t i = 0; i < data->store->sample_count; i++)
-        data->store->samples[i].part = SPLIT_TEST;
+        data->store->samples[i].split = SPLIT_TEST;
     data->was_split = false;
     splits_index(data);
 }

@@ -219,26 +219,26 @@ bool sample_path(const dataset *data, const sample *item, char *path, size_t siz
     return (size_t)snprintf(path, size, "%s%s%s", folder, slash ? "/" : "", name) < size;
 }
 
-int dataset_label(const dataset *data, dataset_split part, uint32_t index)
+int dataset_label(const dataset *data, dataset_split split, uint32_t index)
 {
-    return store_member(data, part, index)->label;
+    return store_member(data, split, index)->label;
 }
 
-uint32_t dataset_row(const dataset *data, dataset_split part, uint32_t index)
+uint32_t dataset_row(const dataset *data, dataset_split split, uint32_t index)
 {
-    return data->was_split ? data->store->members[part][index] : index;
+    return data->was_split ? data->store->members[split][index] : index;
 }
 
-const char *dataset_file(const dataset *data, dataset_split part, uint32_t index)
+const char *dataset_file(const dataset *data, dataset_split split, uint32_t index)
 {
-    return store_member(data, part, index)->file.name;
+    return store_member(data, split, index)->file.name;
 }
 
-image dataset_picture(const dataset *data, dataset_split part, uint32_t index)
+image dataset_picture(const dataset *data, dataset_split split, uint32_t index)
 {
     const preprocessing *steps = &data->store->steps;
     return (image){steps->height, steps->width, steps->channels,
-                   (uint8_t *)store_member(data, part, index)->pixels};
+                   (uint8_t *)store_member(data, split, index)->pixels};
 }
 
 enum {

@@ -17,14 +17,14 @@ enum {
 /* Stands between the tags that a reader joins into one label. */
 #define TAG_JOINT "\x1f"
 
-/* The part of a sample that is left out. */
+/* The split of a sample that is left out. */
 #define SPLIT_NONE SPLIT_COUNT
 
 typedef struct sample {
     picture_file file;     /* its name is NULL if the sample is not a file */
     const uint8_t *pixels; /* as stored, or NULL for a file; prepared once the set is loaded */
     int label;
-    dataset_split part;
+    dataset_split split;
 } sample;
 
 /* A sample's place in an order. */
@@ -91,9 +91,9 @@ bool store_pace(const dataset *data, const char *task, size_t index, cnn_error *
 /* The file's path as it can be opened. False if it is too long. */
 bool sample_path(const dataset *data, const sample *item, char *path, size_t size);
 
-static inline const sample *store_member(const dataset *data, dataset_split part, uint32_t index)
+static inline const sample *store_member(const dataset *data, dataset_split split, uint32_t index)
 {
-    return &data->store->samples[data->store->members[part][index]];
+    return &data->store->samples[data->store->members[split][index]];
 }
 
 static inline image stored_picture(const dataset *data, const sample *item)

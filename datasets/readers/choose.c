@@ -62,7 +62,7 @@ bool choose_list_tables(dataset *data, subtree contents, table_list *tables, cnn
         source->place = region_text(&store->memory, below, (size_t)(name - below), error);
         if (!source->path || !source->place)
             return false;
-        /* The name of a wrapping folder says nothing of the parts inside it. */
+        /* The name of a wrapping folder says nothing of the splits inside it. */
         size_t wrapped = MIN(contents.prefix, strlen(source->place));
         if (wrapped && strncmp(below, contents.files->name, wrapped) != 0)
             wrapped = 0;

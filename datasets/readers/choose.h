@@ -1,4 +1,4 @@
-/* Picks the tables that label a folder's parts. */
+/* Picks the tables that label a folder's splits. */
 #ifndef DATASETS_READERS_CHOOSE_H
 #define DATASETS_READERS_CHOOSE_H
 

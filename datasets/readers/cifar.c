@@ -72,7 +72,7 @@ static bool read_labels(dataset *data, const char *folder, cnn_error *error)
     return store_labels(data, names, count, error) || FAIL_IN(error, "%s", path);
 }
 
-static bool read_records(dataset *data, bytes file, dataset_split part, cnn_error *error)
+static bool read_records(dataset *data, bytes file, dataset_split split, cnn_error *error)
 {
     if (!file.size)
         return FAIL(error, CNN_ERROR_INVALID, "the file is empty; get a new copy");
@@ -96,7 +96,7 @@ static bool read_records(dataset *data, bytes file, dataset_split part, cnn_erro
         for (size_t c = 0; c < 3; c++)
             for (size_t at = 0; at < PLANE_SIZE; at++)
                 pixels[3 * at + c] = record[1 + c * PLANE_SIZE + at];
-        if (!store_add(data, (sample){.pixels = pixels, record[0], part}, error))
+        if (!store_add(data, (sample){.pixels = pixels, record[0], split}, error))
             return false;
     }
     return true;

@@ -28,8 +28,8 @@ static const char *const label_names[] = {"label",    "class",   "classname", "l
                                           "category", "target",  "breed",     "species",
                                           "classid",  "labelid", "digit",     NULL};
 static const char *const weak_label_names[] = {"y", "tag", NULL};
-static const char *const part_names[] = {"split",   "set",   "subset", "part",
-                                         "dataset", "usage", NULL};
+static const char *const split_names[] = {"split",   "set",   "subset", "part",
+                                          "dataset", "usage", NULL};
 static const char *const serial_names[] = {"", "id", "index", "unnamed0", "imageid", NULL};
 
 /* Compares letters and digits only, in any case, and allows a plural. */
@@ -340,7 +340,7 @@ static bool list_spare_columns(const search *job)
     for (ptrdiff_t column = 0; column < (ptrdiff_t)job->width; column++) {
         const char *heading = table_cell(header, column), *cell = table_cell(job->row, column);
         if (column == found->picture || (!*cell && !*heading) || image_has_extension(cell) ||
-            (!job->is_roboflow && (column == found->part || is_serial(header, column))) ||
+            (!job->is_roboflow && (column == found->split || is_serial(header, column))) ||
             (of_pixels && (!header->count || order_in_name(heading))))
             continue;
         found->labels[found->label_count++] = (size_t)column;
@@ -430,15 +430,15 @@ bool columns_find(table *text, const char *name, const table_options *given, tab
         header->count = 0; /* it was a title */
     found->form = of_pixels ? PICTURE_IN_COLUMNS : PICTURE_IN_FILE;
     found->count = of_pixels && !header->count ? row->count : header->count;
-    found->part = find_named(header, part_names);
+    found->split = find_named(header, split_names);
     found->label_is_sure = label != NULL;
     found->labels = region_new(&text->memory, job.width, sizeof *found->labels, error);
     if (!found->labels || (label && !take_given_labels(&job, label, &text->memory)) ||
         (!of_pixels && !find_picture_column(&job, file)) || (!label && !find_label_columns(&job)) ||
         (of_pixels && !find_pixel_columns(&job, &text->memory)))
         return false;
-    if (found->part >= 0 && is_label(found, (size_t)found->part))
-        found->part = -1;
+    if (found->split >= 0 && is_label(found, (size_t)found->split))
+        found->split = -1;
     if (found->form != PICTURE_IN_FILE && (!found->pixel_count || !is_square(found->pixel_count)))
         return FAIL(error, CNN_ERROR_INVALID,
                     "line %zu: expected a label and the pixels of a square gray image (784 for "

@@ -15,7 +15,7 @@ typedef enum picture_form {
 typedef struct columns {
     table_row header; /* empty if there is none; the caller frees it, after a failure too */
     picture_form form;
-    ptrdiff_t picture, part;
+    ptrdiff_t picture, split;
     size_t *pixels; /* the column of each pixel, row by row */
     size_t pixel_count;
     size_t *labels; /* one that holds the class, or two or more that each stand for a class */

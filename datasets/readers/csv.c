@@ -26,7 +26,7 @@ typedef struct omission {
 typedef struct csv_reader {
     dataset *data;
     csv_source *source;
-    dataset_split part;
+    dataset_split split;
     table text;
     table_row row;
     columns layout;
@@ -146,7 +146,7 @@ static bool read_file(csv_reader *reader, const char *label, sample *item, cnn_e
 {
     const table_row *row = &reader->row;
     if (!locator_find(&reader->finder, table_cell(row, reader->layout.picture), label,
-                      role_of_name(table_cell(row, reader->layout.part)), &item->file, error))
+                      role_of_name(table_cell(row, reader->layout.split)), &item->file, error))
         return false;
     reader->located += item->file.stamp != 0;
     return true;
@@ -158,7 +158,7 @@ static bool read_row(csv_reader *reader, cnn_error *error)
     const columns *layout = &reader->layout;
     const table_row *row = &reader->row;
     const char *label = table_cell(row, (ptrdiff_t)layout->labels[0]),
-               *picture = table_cell(row, layout->picture), *part = table_cell(row, layout->part);
+               *picture = table_cell(row, layout->picture), *split = table_cell(row, layout->split);
     if (*label && strcmp(label, heading(reader, layout->labels[0])) == 0 &&
         strcmp(picture, table_cell(&layout->header, layout->picture)) == 0)
         return true; /* the header again, where tables were joined */
@@ -174,12 +174,12 @@ static bool read_row(csv_reader *reader, cnn_error *error)
     if ((is_missing(label) && !has_tags(data)) || (layout->picture >= 0 && !*picture))
         return omit(reader, &reader->unlabelled);
     /* FER-2013 has two test splits, and the public one is the one to tune on. */
-    if (strcasecmp(part, "PrivateTest") == 0)
+    if (strcasecmp(split, "PrivateTest") == 0)
         return omit(reader, &reader->withheld);
-    bool tested = role_of_name(part) >= ROLE_VALIDATION;
+    bool tested = role_of_name(split) >= ROLE_VALIDATION;
     reader->tested += tested;
-    sample item = {.part = tested ? SPLIT_TEST : reader->part};
-    if (reader->part == SPLIT_TEST && !data->store->tables[SPLIT_TRAIN]) {
+    sample item = {.split = tested ? SPLIT_TEST : reader->split};
+    if (reader->split == SPLIT_TEST && !data->store->tables[SPLIT_TRAIN]) {
         item.label = store_known_label(data, label);
         if (item.label < 0)
             return omit(reader, &reader->unknown);
@@ -208,7 +208,7 @@ static bool note_sources(const csv_reader *reader, cnn_error *error)
     dataset_store *store = reader->data->store;
     const columns *layout = &reader->layout;
     const char *path = reader->source->path, *first = heading(reader, layout->labels[0]);
-    const char **source = &store->sources[reader->part];
+    const char **source = &store->sources[reader->split];
     if (layout->label_count > 1)
         *source = region_format(&store->memory, error, "the %zu columns from '%s' to '%s' of %s",
                                 layout->label_count, first,
@@ -218,13 +218,13 @@ static bool note_sources(const csv_reader *reader, cnn_error *error)
     else
         *source =
             region_format(&store->memory, error, "column %zu of %s", layout->labels[0] + 1, path);
-    store->tables[reader->part] = path;
-    if (*source && reader->part == SPLIT_TRAIN && reader->tested) {
+    store->tables[reader->split] = path;
+    if (*source && reader->split == SPLIT_TRAIN && reader->tested) {
         source = &store->sources[SPLIT_TEST];
         *source = region_format(&store->memory, error, "the rows that its column '%s' marks",
-                                heading(reader, (size_t)layout->part));
+                                heading(reader, (size_t)layout->split));
     }
-    if (reader->part == SPLIT_TRAIN)
+    if (reader->split == SPLIT_TRAIN)
         store->label_heading = layout->label_count > 1 || !*first
                                    ? NULL
                                    : region_text(&store->memory, first, strlen(first), error);
@@ -256,7 +256,7 @@ static bool read_rows(csv_reader *reader, cnn_error *error)
                     reader->overlabelled.first_line);
     if (reader->layout.form == PICTURE_IN_FILE && added && !reader->located)
         return refuse_missing_files(reader, store->samples[before].file.name, error);
-    if (!added && reader->part == SPLIT_TRAIN)
+    if (!added && reader->split == SPLIT_TRAIN)
         return FAIL(error, CNN_ERROR_INVALID, "no row has both an image and a label");
     tell_of(reader, &reader->unlabelled, NOTICE_WARNING, "with no label or no image");
     tell_of(reader, &reader->overlabelled, NOTICE_WARNING, "with a 1 under several classes");
@@ -306,7 +306,7 @@ static bool begin(csv_reader *reader, const observer *watcher, cnn_error *error)
     table_options given = data->store->options.tables;
     if (given.images)
         source->place = "";
-    if (reader->part == SPLIT_TEST && data->store->label_heading)
+    if (reader->split == SPLIT_TEST && data->store->label_heading)
         given.trained_label_column = data->store->label_heading;
     reader->finder = (locator){data, source};
     if (!open_table(&reader->text, &(text_origin){source->path, given.encoding, watcher}, error))
@@ -319,7 +319,7 @@ static bool begin(csv_reader *reader, const observer *watcher, cnn_error *error)
     source->is_sure = reader->layout.label_is_sure;
     dataset_kind kind = reader->layout.form == PICTURE_IN_FILE ? DATASET_FILES : DATASET_PIXEL_CSV;
     int side = (int)lround(sqrt((double)reader->layout.pixel_count));
-    if (reader->part == SPLIT_TEST)
+    if (reader->split == SPLIT_TEST)
         return check_test_columns(reader, kind, side, error);
     data->kind = kind;
     data->height = data->width = side;
@@ -354,9 +354,9 @@ static bool find_one_file(csv_reader *reader, cnn_error *error)
     return reader->located || refuse_missing_files(reader, example, error);
 }
 
-bool csv_try(dataset *data, csv_source *source, dataset_split part, cnn_error *error)
+bool csv_try(dataset *data, csv_source *source, dataset_split split, cnn_error *error)
 {
-    csv_reader reader = {data, source, part};
+    csv_reader reader = {data, source, split};
     const observer *watcher = data->store->options.watcher;
     observer mute = watcher ? (observer){watcher->progress, NULL, watcher->user} : (observer){0};
     bool ok = begin(&reader, &mute, error) &&
@@ -364,9 +364,9 @@ bool csv_try(dataset *data, csv_source *source, dataset_split part, cnn_error *e
     return end(&reader, ok, error);
 }
 
-bool csv_read(dataset *data, csv_source *source, dataset_split part, cnn_error *error)
+bool csv_read(dataset *data, csv_source *source, dataset_split split, cnn_error *error)
 {
-    csv_reader reader = {data, source, part};
+    csv_reader reader = {data, source, split};
     bool ok = begin(&reader, data->store->options.watcher, error) && read_rows(&reader, error);
     return end(&reader, ok, error);
 }
@@ -394,10 +394,10 @@ static int compare_samples(const void *a, const void *b)
 {
     const sample *first = a, *second = b;
     int order = strcmp(first->file.name, second->file.name);
-    return order ? order : (int)first->part - (int)second->part;
+    return order ? order : (int)first->split - (int)second->split;
 }
 
-/* Sorts the files, so that the order of the rows does not matter, and keeps each once a part. */
+/* Sorts the files, so that the order of the rows does not matter, and keeps each once a split. */
 static bool merge_repeats(dataset *data, cnn_error *error)
 {
     dataset_store *store = data->store;
@@ -414,7 +414,7 @@ static bool merge_repeats(dataset *data, cnn_error *error)
             return FAIL(error, CNN_ERROR_INVALID,
                         "%s: %s is listed as both '%s' and '%s', but an image has one class, "
                         "unless you add --multi-label",
-                        store->tables[store->tables[item->part] ? item->part : SPLIT_TRAIN],
+                        store->tables[store->tables[item->split] ? item->split : SPLIT_TRAIN],
                         item->file.name, data->labels[last->label], data->labels[item->label]);
         const char *one = data->labels[last->label], *other = data->labels[item->label];
         bool in_order = strcmp(one, other) < 0;

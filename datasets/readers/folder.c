@@ -1,4 +1,4 @@
-/* Reads a folder of pictures: finds its parts, and what labels the pictures in each. */
+/* Reads a folder of pictures: finds its splits, and what labels the pictures in each. */
 #include "datasets/readers/readers.h"
 
 #include "base/size.h"
@@ -45,13 +45,13 @@ static roles find_roles_within(subtree tree)
     }
 }
 
-static void warn_of_unused_folders(const dataset *data, const roles *parts)
+static void warn_of_unused_folders(const dataset *data, const roles *splits)
 {
     subtree folder;
     char name[NAME_SIZE];
-    for (size_t position = 0; subtree_next(parts->place, &position, &folder, name);) {
+    for (size_t position = 0; subtree_next(splits->place, &position, &folder, name);) {
         name_role role = role_of_name(name);
-        subtree used = parts->trees[role == ROLE_NONE ? ROLE_TRAIN : role];
+        subtree used = splits->trees[role == ROLE_NONE ? ROLE_TRAIN : role];
         if (used.files && folder.files != used.files)
             observer_notice(data->store->options.watcher, NOTICE_WARNING,
                             "%.*s is not used: %.*s is taken as the %s folder", (int)folder.prefix,
@@ -68,7 +68,7 @@ static const char *source_of(const layout *found)
 }
 
 /* Warns of the pictures that are left out, unless that is all of them. */
-static bool add_part(dataset *data, const layout *found, dataset_split part, cnn_error *error)
+static bool add_split(dataset *data, const layout *found, dataset_split split, cnn_error *error)
 {
     const picture_file *example = NULL;
     size_t left_out = 0;
@@ -78,23 +78,23 @@ static bool add_part(dataset *data, const layout *found, dataset_split part, cnn
         bool named = layout_class(found, file, name);
         if (named && strcmp(name, previous) != 0) {
             memcpy(previous, name, strlen(name) + 1);
-            label = part == SPLIT_TEST                  ? store_known_label(data, name)
+            label = split == SPLIT_TEST                 ? store_known_label(data, name)
                     : found->kind == LABELLED_BY_FOLDER ? store_label(data, name, error)
                                                         : store_label_as_typed(data, name, error);
-            if (label < 0 && part != SPLIT_TEST)
+            if (label < 0 && split != SPLIT_TEST)
                 return false;
         }
         if (!named || label < 0)
             example = left_out++ ? example : file;
-        else if (!store_add(data, (sample){*file, NULL, label, part}, error))
+        else if (!store_add(data, (sample){*file, NULL, label, split}, error))
             return false;
     }
     if (left_out < found->tree.count)
-        data->store->sources[part] = source_of(found);
+        data->store->sources[split] = source_of(found);
     if (example && left_out < found->tree.count)
         observer_notice(data->store->options.watcher, NOTICE_WARNING,
                         "left out %zu image%s %s, such as %s", left_out, left_out == 1 ? "" : "s",
-                        part == SPLIT_TEST ? "of no class that training has" : "without a class",
+                        split == SPLIT_TEST ? "of no class that training has" : "without a class",
                         example->name);
     return true;
 }
@@ -105,41 +105,41 @@ static bool has_class_folders(const layout *found)
 }
 
 /* Whether a folder without a role has two or more folders in it. */
-static bool siblings_have_folders(const roles *parts)
+static bool siblings_have_folders(const roles *splits)
 {
     subtree folder;
     char name[NAME_SIZE];
-    for (size_t position = 0; subtree_next(parts->place, &position, &folder, name);)
+    for (size_t position = 0; subtree_next(splits->place, &position, &folder, name);)
         if (role_of_name(name) == ROLE_NONE && find_roles(folder).total >= 2)
             return true;
     return false;
 }
 
-/* Whether the folder that is named for training, and laid out as `inside`, is a part and not a
+/* Whether the folder that is named for training, and laid out as `inside`, is a split and not a
  * class. */
-static bool is_training_part(const roles *parts, const layout *inside)
+static bool is_training_split(const roles *splits, const layout *inside)
 {
-    bool has_test = parts->counts[ROLE_VALIDATION] || parts->counts[ROLE_TEST];
-    bool only_parts = !parts->counts[ROLE_NONE], exact = parts->exactness[ROLE_TRAIN] > 0;
+    bool has_test = splits->counts[ROLE_VALIDATION] || splits->counts[ROLE_TEST];
+    bool only_splits = !splits->counts[ROLE_NONE], exact = splits->exactness[ROLE_TRAIN] > 0;
     if (has_test)
-        return inside->classes >= 2 || only_parts;
+        return inside->classes >= 2 || only_splits;
     /* "freight_train" and "passenger_train" are classes. */
-    if (only_parts)
-        return exact || parts->total == 1 || has_class_folders(inside);
+    if (only_splits)
+        return exact || splits->total == 1 || has_class_folders(inside);
     /* So is "train" beside "bus" and "car", unless it alone holds classes. */
-    return exact && has_class_folders(inside) && !siblings_have_folders(parts);
+    return exact && has_class_folders(inside) && !siblings_have_folders(splits);
 }
 
-/* Lays out the training split, and empties `parts` if the folder is not divided into parts. */
-static bool find_training_layout(subtree whole, roles *parts, layout *found, cnn_error *error)
+/* Lays out the training split, and empties `splits` if the folder is not divided into splits. */
+static bool find_training_layout(subtree whole, roles *splits, layout *found, cnn_error *error)
 {
-    if (parts->counts[ROLE_TRAIN]) {
-        if (!layout_find(parts->trees[ROLE_TRAIN], found, error))
+    if (splits->counts[ROLE_TRAIN]) {
+        if (!layout_find(splits->trees[ROLE_TRAIN], found, error))
             return false;
-        if (is_training_part(parts, found))
+        if (is_training_split(splits, found))
             return true;
     }
-    *parts = (roles){0};
+    *splits = (roles){0};
     return layout_find(whole, found, error);
 }
 
@@ -167,19 +167,19 @@ static bool add_test_folder(dataset *data, subtree tree, cnn_error *error)
         return true;
     return layout_find(tree, &found, error) &&
            ((store->tables[SPLIT_TRAIN] && found.kind != LABELLED_BY_FOLDER) ||
-            add_part(data, &found, SPLIT_TEST, error));
+            add_split(data, &found, SPLIT_TEST, error));
 }
 
 /* Takes the first of the validation and test splits that has labels. It is labelled as the training
- * part is, if it can be. */
-static bool add_test_part(dataset *data, const roles *parts, const table_list *tables,
-                          cnn_error *error)
+ * split is, if it can be. */
+static bool add_test_split(dataset *data, const roles *splits, const table_list *tables,
+                           cnn_error *error)
 {
     const dataset_store *store = data->store;
     size_t trained = store->sample_count;
     bool by_table = store->tables[SPLIT_TRAIN] != NULL;
     for (name_role role = ROLE_VALIDATION; role <= ROLE_TEST; role++) {
-        subtree tree = parts->trees[role];
+        subtree tree = splits->trees[role];
         bool taken = store->sample_count > trained;
         csv_source *source = NULL;
         if (!taken && !by_table && !add_test_folder(data, tree, error))
@@ -271,7 +271,8 @@ static bool weigh_table(dataset *data, const layout *found, const table_list *ta
     return true;
 }
 
-static bool read_by_layout(dataset *data, const roles *parts, const layout *found, cnn_error *error)
+static bool read_by_layout(dataset *data, const roles *splits, const layout *found,
+                           cnn_error *error)
 {
     const dataset_store *store = data->store;
     if (found->kind == LABELLED_NOT) {
@@ -289,8 +290,8 @@ static bool read_by_layout(dataset *data, const roles *parts, const layout *foun
     }
     data->kind = DATASET_FILES;
     data->height = data->width = 0;
-    warn_of_unused_folders(data, parts);
-    return add_part(data, found, SPLIT_TRAIN, error);
+    warn_of_unused_folders(data, splits);
+    return add_split(data, found, SPLIT_TRAIN, error);
 }
 
 bool folder_read(dataset *data, cnn_error *error)
@@ -300,10 +301,10 @@ bool folder_read(dataset *data, cnn_error *error)
         return false;
     subtree whole = {store->found.files, store->found.count, 0};
     const roles named = find_roles_within(whole);
-    roles parts = named;
+    roles splits = named;
     layout found;
     table_list tables;
-    if (!find_training_layout(whole, &parts, &found, error) ||
+    if (!find_training_layout(whole, &splits, &found, error) ||
         !choose_list_tables(data, named.place, &tables, error))
         return false;
     const char **label_column = &store->options.tables.label_column;
@@ -312,15 +313,15 @@ bool folder_read(dataset *data, cnn_error *error)
         tables.count = 0;
     }
     /* Beside a table, train/ and test/ are no classes, whatever else lies next to them. */
-    bool parts_as_classes = !parts.total && named.counts[ROLE_TRAIN] &&
-                            (named.counts[ROLE_VALIDATION] || named.counts[ROLE_TEST]);
-    if (found.classes >= 2 && !parts_as_classes && !asks_for_table(&store->options.tables)) {
+    bool splits_as_classes = !splits.total && named.counts[ROLE_TRAIN] &&
+                             (named.counts[ROLE_VALIDATION] || named.counts[ROLE_TEST]);
+    if (found.classes >= 2 && !splits_as_classes && !asks_for_table(&store->options.tables)) {
         if (!weigh_table(data, &found, &tables, error))
             return false;
     } else {
         csv_source *source;
         if (store->options.tables.images)
-            parts = (roles){0}; /* the list of pictures is about to be replaced */
+            splits = (roles){0}; /* the list of pictures is about to be replaced */
         if ((tables.count && !csv_choose_folder(data, error)) ||
             !choose_training_table(data, &tables, true, &source, error) ||
             (source && !csv_read(data, source, SPLIT_TRAIN, error)))
@@ -328,8 +329,8 @@ bool folder_read(dataset *data, cnn_error *error)
         if (!source && store->options.tables.images)
             return true; /* the caller says that there is no table */
     }
-    if ((!store->tables[SPLIT_TRAIN] && !read_by_layout(data, &parts, &found, error)) ||
-        !add_test_part(data, &parts, &tables, error))
+    if ((!store->tables[SPLIT_TRAIN] && !read_by_layout(data, &splits, &found, error)) ||
+        !add_test_split(data, &splits, &tables, error))
         return false;
     return store->tables[SPLIT_TRAIN] || store->tables[SPLIT_TEST] ? csv_finish(data, error)
                                                                    : store_sort_labels(data, error);

@@ -45,28 +45,28 @@ static const char *const fashion_labels[] = {"T-shirt/top", "Trouser",   "Pullov
 
 static const struct {
     const char *name;
-    uint8_t first_labels[2][TELLING_LABELS]; /* of each part */
+    uint8_t first_labels[2][TELLING_LABELS]; /* of each split */
 } known_sets[] = {
     {"mnist", {{5, 0, 4, 1, 9, 2, 1, 3, 1, 4, 3, 5}, {7, 2, 1, 0, 4, 1, 4, 9, 5, 9, 0, 6}}},
     {"fashion-mnist", {{9, 0, 0, 3, 0, 2, 7, 2, 5, 5, 0, 9}, {9, 2, 1, 1, 6, 1, 4, 6, 5, 7, 4, 5}}},
 };
 
-static void file_name(const idx_set *set, dataset_split part, idx_content content, char separator,
+static void file_name(const idx_set *set, dataset_split split, idx_content content, char separator,
                       char name[NAME_SIZE])
 {
     const char *test = *set->prefix ? "test" : "t10k";
     snprintf(name, NAME_SIZE, "%s%s-%s%cidx%d-ubyte", set->prefix,
-             part == SPLIT_TRAIN ? "train" : test, content == IMAGES ? "images" : "labels",
+             split == SPLIT_TRAIN ? "train" : test, content == IMAGES ? "images" : "labels",
              separator, content == IMAGES ? 3 : 1);
 }
 
 /* Tries the usual spellings. Some archivers unpack each file into a folder of its own name. */
-static bool find_file(const idx_set *set, dataset_split part, idx_content content,
+static bool find_file(const idx_set *set, dataset_split split, idx_content content,
                       char path[PATH_MAX])
 {
     char names[2][NAME_SIZE];
-    file_name(set, part, content, '-', names[0]);
-    file_name(set, part, content, '.', names[1]);
+    file_name(set, split, content, '-', names[0]);
+    file_name(set, split, content, '.', names[1]);
     for (int nested = 0; nested < 2; nested++) {
         for (int spelling = 0; spelling < 4; spelling++) {
             int length =
@@ -88,8 +88,8 @@ static int count_files(const idx_set *set)
 {
     char path[PATH_MAX];
     int count = 0;
-    for (dataset_split part = SPLIT_TRAIN; part <= SPLIT_TEST; part++)
-        count += find_file(set, part, IMAGES, path) + find_file(set, part, LABELS, path);
+    for (dataset_split split = SPLIT_TRAIN; split <= SPLIT_TEST; split++)
+        count += find_file(set, split, IMAGES, path) + find_file(set, split, LABELS, path);
     return count;
 }
 
@@ -150,18 +150,18 @@ static bool read_header(const gzip_reader *in, idx_content content, uint32_t sha
 
 const char *idx_recognise(const char *folder)
 {
-    for (dataset_split part = SPLIT_TRAIN; part <= SPLIT_TEST; part++) {
+    for (dataset_split split = SPLIT_TRAIN; split <= SPLIT_TEST; split++) {
         char path[PATH_MAX];
         uint32_t shape[MOST_RANK];
         uint8_t first[TELLING_LABELS];
         gzip_reader in = {0};
         cnn_error ignored;
-        bool ok = find_file(&(idx_set){folder}, part, LABELS, path) &&
+        bool ok = find_file(&(idx_set){folder}, split, LABELS, path) &&
                   gzip_open(&in, path, &ignored) && read_header(&in, LABELS, shape, &ignored) &&
                   gzip_read(&in, first, sizeof first, &ignored);
         gzip_close(&in);
         for (size_t i = 0; ok && i < COUNT_OF(known_sets); i++)
-            if (memcmp(first, known_sets[i].first_labels[part], sizeof first) == 0)
+            if (memcmp(first, known_sets[i].first_labels[split], sizeof first) == 0)
                 return known_sets[i].name;
     }
     return NULL;
@@ -197,12 +197,12 @@ static bool read_values(const gzip_reader *in, dataset_store *store, idx_array *
     return array->values && gzip_expect_end(in, error);
 }
 
-static bool read_array(dataset_store *store, const idx_set *set, dataset_split part,
+static bool read_array(dataset_store *store, const idx_set *set, dataset_split split,
                        idx_content content, idx_array *array, cnn_error *error)
 {
-    if (!find_file(set, part, content, array->path)) {
+    if (!find_file(set, split, content, array->path)) {
         char name[NAME_SIZE];
-        file_name(set, part, content, '-', name);
+        file_name(set, split, content, '-', name);
         return FAIL(error, CNN_ERROR_IO, "%s lacks the file %s (gzipped or not)", set->folder,
                     name);
     }
@@ -235,12 +235,12 @@ void idx_turn_emnist(const dataset *data, const char *path, size_t first)
                         "EMNIST stores its pictures transposed, so they are turned upright");
 }
 
-static bool read_part(dataset *data, const idx_set *set, dataset_split part, int *classes,
-                      cnn_error *error)
+static bool read_split(dataset *data, const idx_set *set, dataset_split split, int *classes,
+                       cnn_error *error)
 {
     idx_array images, labels;
-    if (!read_array(data->store, set, part, LABELS, &labels, error) ||
-        !read_array(data->store, set, part, IMAGES, &images, error))
+    if (!read_array(data->store, set, split, LABELS, &labels, error) ||
+        !read_array(data->store, set, split, IMAGES, &images, error))
         return false;
     if (images.shape[0] != labels.shape[0])
         return FAIL(error, CNN_ERROR_INVALID, "%s has %u images, but %s has %u labels", images.path,
@@ -255,7 +255,7 @@ static bool read_part(dataset *data, const idx_set *set, dataset_split part, int
     data->channels = shape.channels;
     size_t first = data->store->sample_count;
     for (uint32_t i = 0; i < images.shape[0]; i++) {
-        sample item = {.pixels = images.values + i * image_bytes(&shape), labels.values[i], part};
+        sample item = {.pixels = images.values + i * image_bytes(&shape), labels.values[i], split};
         *classes = MAX(*classes, item.label + 1);
         if (!store_add(data, item, error))
             return false;
@@ -313,10 +313,10 @@ bool idx_read(dataset *data, const char *folder, const char *name, bool whole, c
     data->store->sources[SPLIT_TRAIN] = *set.prefix ? "EMNIST's IDX files" : "the IDX files";
     int classes = 0;
     bool expected = whole || !count_files(&set);
-    for (dataset_split part = SPLIT_TRAIN; part <= SPLIT_TEST; part++) {
+    for (dataset_split split = SPLIT_TRAIN; split <= SPLIT_TEST; split++) {
         char path[PATH_MAX];
-        bool present = find_file(&set, part, IMAGES, path) || find_file(&set, part, LABELS, path);
-        if ((expected || present) && !read_part(data, &set, part, &classes, error))
+        bool present = find_file(&set, split, IMAGES, path) || find_file(&set, split, LABELS, path);
+        if ((expected || present) && !read_split(data, &set, split, &classes, error))
             return false;
     }
     if (*set.prefix)

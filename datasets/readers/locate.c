@@ -154,7 +154,7 @@ static bool look_for(const locator *finder, const char *ending, quest *search)
 
 /* A missing cat/1.jpg must not be taken for another 1.jpg. So the last folder of a path is given up
  * only if it is the table's own, or if the path is from another machine or --images overrules it,
- * and it names neither the class nor a part. */
+ * and it names neither the class nor a split. */
 static bool may_drop_folder(const locator *finder, const char *name, const char *label)
 {
     const dataset_store *store = finder->data->store;

@@ -13,9 +13,9 @@ typedef struct locator {
 } locator;
 
 /* The cell may lack its extension, or the folders that hold the pictures, one of which may be named
- * as the `label`, and it may be a path on another machine. `role` is what the row says of its part.
- * A file that is not found keeps the cell as its name, and has no stamp. One that is found in two
- * equally likely folders is an error. */
+ * as the `label`, and it may be a path on another machine. `role` is what the row says of its
+ * split. A file that is not found keeps the cell as its name, and has no stamp. One that is found
+ * in two equally likely folders is an error. */
 bool locator_find(locator *finder, const char *cell, const char *label, name_role role,
                   picture_file *file, cnn_error *error);
 

@@ -1,4 +1,4 @@
-/* What the names of files and folders say about classes and parts. */
+/* What the names of files and folders say about classes and splits. */
 #ifndef DATASETS_READERS_NAMES_H
 #define DATASETS_READERS_NAMES_H
 
@@ -9,7 +9,7 @@ enum {
     NAME_SIZE = 256 /* holds any one name, with its terminator */
 };
 
-/* In the order of preference as the part to test on. */
+/* In the order of preference as the split to test on. */
 typedef enum name_role {
     ROLE_NONE,
     ROLE_TRAIN,

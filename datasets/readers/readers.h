@@ -25,7 +25,7 @@ bool idx_is_in(const char *folder);
 int idx_count_files(const char *folder);
 /* "mnist" or "fashion-mnist", whose files have the same names, by the first labels; or NULL. */
 const char *idx_recognise(const char *folder);
-/* `name` is that of the file that the user gave, or "". With `whole`, both parts must be there. */
+/* `name` is that of the file that the user gave, or "". With `whole`, both splits must be there. */
 bool idx_read(dataset *data, const char *folder, const char *name, bool whole, cnn_error *error);
 /* Swaps the rows and columns of the samples from `first` on if the file at `path` is named as
  * EMNIST's are, which have them the other way round. */
@@ -52,10 +52,10 @@ static inline bool asks_for_table(const table_options *given)
 
 /* Makes the folder of --images, if that is given, the store's. */
 bool csv_choose_folder(dataset *data, cnn_error *error);
-/* Succeeds if the table has labels for this part, and pictures that are there. Adds nothing. */
-bool csv_try(dataset *data, csv_source *source, dataset_split part, cnn_error *error);
+/* Succeeds if the table has labels for this split, and pictures that are there. Adds nothing. */
+bool csv_try(dataset *data, csv_source *source, dataset_split split, cnn_error *error);
 /* A failure with CNN_ERROR_ARGUMENT is one that a flag would settle. */
-bool csv_read(dataset *data, csv_source *source, dataset_split part, cnn_error *error);
+bool csv_read(dataset *data, csv_source *source, dataset_split split, cnn_error *error);
 /* Puts the samples and classes in order, once all are read. */
 bool csv_finish(dataset *data, cnn_error *error);
 

@@ -125,8 +125,8 @@ static bool publish_finding(const dataset *data, const finding *item, region *me
     *shown = (cnn_finding){kinds[item->kind], pictures, item->count, .score = item->score};
     for (uint32_t i = 0; pictures && i < item->count; i++) {
         audited which = audited_at(data, item->pictures[i]);
-        const char *file = dataset_file(data, which.part, which.index);
-        uint32_t row = dataset_row(data, which.part, which.index);
+        const char *file = dataset_file(data, which.split, which.index);
+        uint32_t row = dataset_row(data, which.split, which.index);
         pictures[i] = (cnn_audited){
             file ? region_format(memory, error, "%s", file)
                  : region_format(memory, error, "%s #%u", which.is_test ? "test" : "train", row),

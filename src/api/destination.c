@@ -18,8 +18,7 @@ bool destination_format(const char *path, model_format *format)
     *format = FORMAT_C;
     if (strcasecmp(path_extension(path), ".c") == 0)
         return true;
-    if (!format_from_extension(path, format) || *format == FORMAT_GRAPH_TEXT ||
-        *format == FORMAT_KERAS)
+    if (!format_from_extension(path, format) || !format_is_written(*format))
         return false;
     /* A file called saved_model.pb is not a folder. */
     if (*format == FORMAT_SAVED_MODEL)

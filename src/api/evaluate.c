@@ -34,7 +34,7 @@ typedef struct evaluation_job {
     classifier subject; /* the model's, with a plan of its own */
     pool *workers;
     dataset *data;
-    dataset_split part;
+    dataset_split split;
     evaluation scores;
     pixel_advice advice;
 } evaluation_job;
@@ -78,10 +78,10 @@ static void choose_samples(evaluation_job *job)
         observer_notice(watcher, NOTICE_INFO,
                         "scoring the images that training held out; --part all scores every one");
     }
-    job->part = job->selection == SELECT_TRAIN ? SPLIT_TRAIN : SPLIT_TEST;
-    dataset_limit(data, job->part == SPLIT_TEST ? SPLIT_TRAIN : SPLIT_TEST, 0);
+    job->split = job->selection == SELECT_TRAIN ? SPLIT_TRAIN : SPLIT_TEST;
+    dataset_limit(data, job->split == SPLIT_TEST ? SPLIT_TRAIN : SPLIT_TEST, 0);
     if (given->limit)
-        dataset_limit(data, job->part, (uint32_t)MIN(given->limit, INT32_MAX));
+        dataset_limit(data, job->split, (uint32_t)MIN(given->limit, INT32_MAX));
 }
 
 static bool load_data(evaluation_job *job, const char *name, cnn_error *error)
@@ -101,7 +101,7 @@ static bool load_data(evaluation_job *job, const char *name, cnn_error *error)
     choose_samples(job);
     if (!dataset_load(job->data, &model->preprocessing, job->workers, error))
         return false;
-    return job->data->counts[job->part] > 0 ||
+    return job->data->counts[job->split] > 0 ||
            FAIL(error, CNN_ERROR_INVALID, "%s has no images to score", name);
 }
 
@@ -118,7 +118,7 @@ static bool measure(evaluation_job *job, const cnn_model *model, const char *nam
     if (!job->workers || !load_data(job, name, error))
         return false;
     train_env env = {job->data, &model->compute, job->workers, .watcher = &job->call.watcher};
-    return classifier_score(&job->subject, &env, job->part, &job->scores, &job->advice, error);
+    return classifier_score(&job->subject, &env, job->split, &job->scores, &job->advice, error);
 }
 
 static const char *keep_text(region *memory, const char *text, cnn_error *error)
@@ -135,7 +135,7 @@ static bool summarise(const evaluation_job *job, owned_evaluation *result, cnn_e
     int count = dataset_output_count(data);
     const char **labels = region_new(memory, (size_t)count, sizeof *labels, error);
     const char *flags = labels ? keep_text(memory, advice->flags, error) : NULL;
-    bool ok = flags && confusion_new(&job->scores, data, job->part, memory, &matrix, error);
+    bool ok = flags && confusion_new(&job->scores, data, job->split, memory, &matrix, error);
     for (int i = 0; ok && i < count; i++)
         ok = (labels[i] = keep_text(memory, dataset_outputs(data)[i], error)) != NULL;
     if (!ok)

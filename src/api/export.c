@@ -62,7 +62,7 @@ static const char *find_conflict(const export_job *job)
     model_format format = job->options.format;
     if (given->calibrate && given->weights && job->options.weights != DTYPE_I8)
         return "--calibrate goes with --weights int8";
-    if (given->calibrate && format_is_tensorflow(format))
+    if (given->calibrate && format_of(format)->is_tensorflow)
         return "a fully quantised model must be a .cnn, .tflite, .onnx or .c; leave out "
                "--calibrate to quantise only the weights";
     if (!given->calibrate && job->boundary != DTYPE_F32)
@@ -270,7 +270,7 @@ static bool check_written(export_job *job, cnn_error *error)
 static bool can_rewrite(const export_job *job, model_format source_format)
 {
     const cnn_export_job *given = &job->given;
-    return format_is_tensorflow(source_format) && job->options.format == FORMAT_GRAPH_DEF &&
+    return format_of(source_format)->is_tensorflow && job->options.format == FORMAT_GRAPH_DEF &&
            !target_of(job->options.target)->graph_ops && !job->cut.averaged &&
            job->options.weights == DTYPE_F32 && !given->batch && !given->input_names.count &&
            !given->output_names.count;
@@ -385,7 +385,7 @@ static bool complete_report(export_job *job, cnn_error *error)
 {
     cnn_export_report *report = &job->report;
     model_format format = job->options.format;
-    report->format = model_format_name(format);
+    report->format = format_of(format)->name;
     report->target = target_of(job->options.target)->name;
     report->target_title = target_of(job->options.target)->title;
     report->was_read_back = format != FORMAT_C;

@@ -29,7 +29,7 @@ typedef struct calibrator {
     uint32_t image_count;
     classifier *subject; /* describes the float model; it has no plan */
     dataset *data;
-    dataset_split part; /* where the samples come from */
+    dataset_split split; /* where the samples come from */
     bool classes_match;
     pool *workers;
 } calibrator;
@@ -60,8 +60,8 @@ static bool open_data(calibrator *job, cnn_error *error)
     dataset_limit(job->data, SPLIT_TRAIN, job->image_count);
     if (!dataset_load(job->data, &model->preprocessing, job->workers, error))
         return false;
-    job->part = job->data->counts[SPLIT_TRAIN] ? SPLIT_TRAIN : SPLIT_TEST;
-    return job->data->counts[job->part] ||
+    job->split = job->data->counts[SPLIT_TRAIN] ? SPLIT_TRAIN : SPLIT_TEST;
+    return job->data->counts[job->split] ||
            FAIL(error, CNN_ERROR_INVALID, "%s has no pictures to calibrate with",
                 request->calibrate);
 }
@@ -111,7 +111,7 @@ static bool fill_batch(void *user, size_t index, float *batch, cnn_error *error)
     (void)error;
     const calibrator *job = user;
     uint32_t size = (uint32_t)job->subject->batch;
-    batch_request request = {job->part, (uint32_t)index * size, size, .shuffle = true};
+    batch_request request = {job->split, (uint32_t)index * size, size, .shuffle = true};
     dataset_fill(job->data, &request, job->workers, batch, NULL);
     return true;
 }
@@ -119,7 +119,7 @@ static bool fill_batch(void *user, size_t index, float *batch, cnn_error *error)
 static bool quantise(calibrator *job, graph *model, cnn_error *error)
 {
     const calibration_request *request = job->request;
-    size_t count = MIN(job->data->counts[job->part], job->image_count);
+    size_t count = MIN(job->data->counts[job->split], job->image_count);
     calibration samples = {
         .shape = job->subject->input_shape,
         .batch_count = divide_up(count, (size_t)job->subject->batch),

@@ -22,7 +22,7 @@ enum {
 typedef struct scoring {
     const classifier *subject;
     const train_env *env;
-    dataset_split part;
+    dataset_split split;
     const evaluation *result;
     context *state;
     float *inputs, *scores;
@@ -59,13 +59,13 @@ static void compare_batch(const scoring *job, const preprocessing *steps,
 {
     const dataset *data = job->env->data;
     for (uint32_t i = 0; i < batch->count; i++)
-        prepare_floats(dataset_picture(data, job->part, batch_sample(data, batch, i)).pixels, steps,
-                       job->inputs + i * prepared_size(steps));
+        prepare_floats(dataset_picture(data, job->split, batch_sample(data, batch, i)).pixels,
+                       steps, job->inputs + i * prepared_size(steps));
     classifier_run(job->subject, job->state, job->inputs, batch->count, job->scores);
     for (uint32_t i = 0; i < batch->count; i++) {
         const float *row = job->scores + (size_t)i * (size_t)job->subject->class_count;
         uint32_t sample = batch_sample(data, batch, i);
-        int truth = dataset_label(data, job->part, sample);
+        int truth = dataset_label(data, job->split, sample);
         bool was_right = job->result->verdicts[sample].label == truth;
         bool is_right = classifier_is_right(job->subject, row, truth, data->tag_marks);
         trial->count++;
@@ -77,10 +77,10 @@ static void compare_batch(const scoring *job, const preprocessing *steps,
 
 static comparison compare(const scoring *job, const preprocessing *steps)
 {
-    uint32_t total = MIN(job->env->data->counts[job->part], MOST_TRIED);
+    uint32_t total = MIN(job->env->data->counts[job->split], MOST_TRIED);
     comparison trial = {0};
     while (trial.count < total && (trial.count < FIRST_ROUND || trial.gained > trial.lost)) {
-        batch_request batch = {job->part, trial.count,
+        batch_request batch = {job->split, trial.count,
                                MIN((uint32_t)job->subject->batch, total - trial.count),
                                .shuffle = true};
         compare_batch(job, steps, &batch, &trial);
@@ -186,7 +186,7 @@ bool classifier_match_classes(const classifier *subject, dataset *data, const ob
     return true;
 }
 
-bool classifier_score(const classifier *subject, const train_env *env, dataset_split part,
+bool classifier_score(const classifier *subject, const train_env *env, dataset_split split,
                       evaluation *result, pixel_advice *advice, cnn_error *error)
 {
     size_t batch = (size_t)subject->batch;
@@ -194,7 +194,7 @@ bool classifier_score(const classifier *subject, const train_env *env, dataset_s
     scoring job = {
         .subject = subject,
         .env = env,
-        .part = part,
+        .split = split,
         .result = result,
         .state = context_new(subject->program, env->workers, error),
         .inputs = region_new(&memory, batch * prepared_size(&subject->model->preprocessing),
@@ -204,7 +204,7 @@ bool classifier_score(const classifier *subject, const train_env *env, dataset_s
     *advice = (pixel_advice){0};
     bool ok =
         job.state && job.inputs && job.scores &&
-        evaluate(&(scorer){(uint32_t)batch, job.inputs, run_classifier, &job}, env, part, result,
+        evaluate(&(scorer){(uint32_t)batch, job.inputs, run_classifier, &job}, env, split, result,
                  error) &&
         (!isnan(result->total.loss) ||
          FAIL(error, CNN_ERROR_INVALID, "the model's scores are NaN, so it cannot be scored")) &&

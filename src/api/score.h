@@ -24,7 +24,7 @@ bool classifier_match_classes(const classifier *subject, dataset *data, const ob
 
 /* The data is loaded by the classifier's preprocessing, and has its labels. Refuses scores that are
  * NaN. */
-bool classifier_score(const classifier *subject, const train_env *env, dataset_split part,
+bool classifier_score(const classifier *subject, const train_env *env, dataset_split split,
                       evaluation *result, pixel_advice *advice, cnn_error *error);
 
 #endif

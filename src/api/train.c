@@ -162,19 +162,19 @@ static bool read_arrays(const cnn_train_options *given, dataset_arrays *arrays, 
 {
     *arrays = (dataset_arrays){given->height, given->width, given->channels, given->class_count,
                                given->class_names};
-    const cnn_samples *parts[] = {[SPLIT_TRAIN] = &given->train, [SPLIT_TEST] = &given->test};
+    const cnn_samples *splits[] = {[SPLIT_TRAIN] = &given->train, [SPLIT_TEST] = &given->test};
     if (!given->train.count)
         return FAIL(error, CNN_ERROR_ARGUMENT,
                     "say what to train on, as in --dataset mnist or --dataset ~/pets%s",
                     given->settings ? "" : ", or give training samples");
     for (int i = SPLIT_TRAIN; i <= SPLIT_TEST; i++) {
-        if (parts[i]->count > INT32_MAX ||
-            (parts[i]->count && (!parts[i]->pixels || !parts[i]->labels)))
+        if (splits[i]->count > INT32_MAX ||
+            (splits[i]->count && (!splits[i]->pixels || !splits[i]->labels)))
             return FAIL(error, CNN_ERROR_ARGUMENT,
                         "samples need pixels, labels and a count below 2^31");
-        arrays->parts[i].count = (uint32_t)parts[i]->count;
-        arrays->parts[i].pixels = parts[i]->pixels;
-        arrays->parts[i].labels = parts[i]->labels;
+        arrays->splits[i].count = (uint32_t)splits[i]->count;
+        arrays->splits[i].pixels = splits[i]->pixels;
+        arrays->splits[i].labels = splits[i]->labels;
     }
     return true;
 }

@@ -186,6 +186,17 @@ char *text_trim(char *text)
     }
 }
 
+bool word_among(const char *word, const char *words)
+{
+    size_t length = strlen(word);
+    if (length == 0 || strchr(word, ' '))
+        return false;
+    for (const char *at = strstr(words, word); at; at = strstr(at + length, word))
+        if ((at == words || at[-1] == ' ') && (at[length] == ' ' || at[length] == '\0'))
+            return true;
+    return false;
+}
+
 bool text_ends_with(const char *text, const char *end)
 {
     size_t length = strlen(text), wanted = strlen(end);

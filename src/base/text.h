@@ -35,6 +35,8 @@ static inline bytes text_bytes(const char *text)
 }
 
 bool text_ends_with(const char *text, const char *end);
+/* Whether `word` is one of `words`, which have spaces between them. */
+bool word_among(const char *word, const char *words);
 
 /* The length of the UTF-8 character at `text`, or 0 if the bytes there are not a valid one. */
 size_t utf8_next(const char *text, size_t size, uint32_t *code_point);

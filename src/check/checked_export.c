@@ -39,7 +39,7 @@ bool checked_export_examine(const buffer *file, const export_options *options, i
 {
     bytes contents = {file->data, file->size};
     listing *list = options->format == FORMAT_TFLITE
-                        ? tflite_list(contents, error)
+                        ? tflite_list(contents, NULL, error)
                         : tensorflow_list_bytes(contents, options->format, error);
     if (!list)
         return false;

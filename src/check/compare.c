@@ -180,8 +180,8 @@ static bool compare_listings(comparison *result, const side *sides, cnn_error *e
     short_text sizes[2] = {format_bytes(a->file_size), format_bytes(b->file_size)};
     aspect size = {
         "size", "", {a->file_size ? sizes[0].text : "-", b->file_size ? sizes[1].text : "-"}};
-    return add_texts(result, "format", "", model_format_name(sides[0].file.format),
-                     model_format_name(sides[1].file.format), error) &&
+    return add_texts(result, "format", "", format_of(sides[0].file.format)->name,
+                     format_of(sides[1].file.format)->name, error) &&
            comparison_add(result, size, error) && compare_io(result, sides, true, error) &&
            compare_io(result, sides, false, error) &&
            add_counts(result, "parameters", "", left->parameters, right->parameters, error) &&

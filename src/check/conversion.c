@@ -1,4 +1,5 @@
 /* Finds the ops of a TensorFlow graph that no converter turns into built-in .tflite operators. */
+#include "base/text.h"
 #include "check/rules.h"
 #include "check/summary.h"
 #include "formats/tensorflow/tensorflow.h"
@@ -32,7 +33,7 @@ static const char convertible[] =
 
 static bool belongs_to_loop(const char *op)
 {
-    return op_among(op, "Enter Exit NextIteration LoopCond") || strstr(op, "TensorArray") == op;
+    return word_among(op, "Enter Exit NextIteration LoopCond") || strstr(op, "TensorArray") == op;
 }
 
 static void check_padding_value(const subject *model, const listing_node *item, problem_list *found)
@@ -58,7 +59,7 @@ bool check_conversion(const subject *model, problem_list *found, cnn_error *erro
             report_decoder(model, item, "--out model.tflite", found);
         } else if (strcmp(item->op, "PadV2") == 0) {
             check_padding_value(model, item, found);
-        } else if (!op_among(item->op, convertible) && !tensorflow_knows_op(item->op)) {
+        } else if (!word_among(item->op, convertible) && !tensorflow_knows_op(item->op)) {
             problem_add(found, SEVERITY_ERROR, "will_not_convert", item->name,
                         "%s has no built-in operator in .tflite", item->op);
             problem_fix(found, belongs_to_loop(item->op)

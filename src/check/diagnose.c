@@ -71,18 +71,18 @@ static bool computes_in_integers(const listing *list)
 static void check_format(const examination *inspection)
 {
     model_format actual = inspection->file.format, promised;
-    const char *name = model_format_name(actual);
+    const char *name = format_of(actual)->name;
     if (format_from_extension(inspection->request->path, &promised) && promised != actual &&
         actual != FORMAT_SAVED_MODEL && actual != FORMAT_TF_CHECKPOINT) {
         problem_add(inspection->found, SEVERITY_ERROR, "wrong_format", "",
-                    "the file is named as a .%s but is a %s.%s", model_format_name(promised),
+                    "the file is named as a .%s but is a %s.%s", format_of(promised)->name,
                     listing_is_tensorflow(inspection->file.list) ? "TensorFlow GraphDef, a " : "",
                     name);
         if (promised == FORMAT_GRAPH_TEXT)
             problem_fix(inspection->found, "rename it to end in .%s", name);
         else
             problem_fix(inspection->found, "cnn export %s --out converted.%s",
-                        inspection->model.path, model_format_name(promised));
+                        inspection->model.path, format_of(promised)->name);
     } else if (actual == FORMAT_TFLITE && inspection->result->needs_export) {
         problem_add(inspection->found, SEVERITY_ERROR, "wrong_format", "",
                     "%s reads .pb graphs, and this is a .tflite", inspection->model.target->title);

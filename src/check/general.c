@@ -1,4 +1,5 @@
 /* The rules that hold for every target. */
+#include "base/text.h"
 #include "check/rules.h"
 
 #include "base/escape.h"
@@ -8,7 +9,7 @@
 
 bool op_decodes_images(const char *op)
 {
-    return op_among(op, "DecodeJpeg DecodeAndCropJpeg DecodePng DecodeGif DecodeBmp DecodeImage");
+    return word_among(op, "DecodeJpeg DecodeAndCropJpeg DecodePng DecodeGif DecodeBmp DecodeImage");
 }
 
 void report_decoder(const subject *model, const listing_node *item, const char *target_flags,
@@ -130,7 +131,7 @@ static void check_placeholders(const subject *model, problem_list *found)
         const listing_tensor *input = &list->tensors[list->inputs[i].tensor];
         if (input->producer == NO_NODE || !model->needed[input->producer] ||
             input->type == TYPE_STRING || expects_feeding(model, list->inputs[i].tensor) ||
-            !op_among(list->nodes[input->producer].op, "Placeholder PlaceholderV2"))
+            !word_among(list->nodes[input->producer].op, "Placeholder PlaceholderV2"))
             continue;
         problem_add(found, SEVERITY_WARNING, "extra_placeholder", input->name,
                     "the outputs also depend on this %s placeholder; an app that leaves it out "

@@ -1,4 +1,5 @@
 /* Checks a TensorFlow graph against the table of TensorFlow Mobile's kernels. */
+#include "base/text.h"
 #include "check/mobile_table.h"
 #include "check/repair.h"
 #include "check/summary.h"
@@ -45,7 +46,7 @@ static void fix_with(const inquiry *at, bool repairable, const char *advice)
 
 bool op_is_random(const char *op)
 {
-    return op_among(op, "RandomUniform RandomUniformInt RandomStandardNormal TruncatedNormal");
+    return word_among(op, "RandomUniform RandomUniformInt RandomStandardNormal TruncatedNormal");
 }
 
 static void report_random(const inquiry *at)

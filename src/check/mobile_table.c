@@ -2,6 +2,7 @@
 #include "check/mobile_table.h"
 
 #include "base/size.h"
+#include "base/text.h"
 #include "check/summary.h"
 
 #define FLOAT TYPE_BIT(TYPE_FLOAT32)
@@ -105,7 +106,7 @@ static const mobile_attribute attributes[] = {
 const mobile_kernel *mobile_kernel_for(const char *op)
 {
     for (size_t i = 0; i < COUNT_OF(kernels); i++)
-        if (op_among(op, kernels[i].ops))
+        if (word_among(op, kernels[i].ops))
             return &kernels[i];
     return NULL;
 }
@@ -122,7 +123,7 @@ listing_type mobile_missing_type(const listing_node *item)
 const mobile_attribute *mobile_attribute_for(const char *op, const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(attributes); i++)
-        if (strcmp(name, attributes[i].name) == 0 && op_among(op, attributes[i].ops))
+        if (strcmp(name, attributes[i].name) == 0 && word_among(op, attributes[i].ops))
             return &attributes[i];
     return NULL;
 }

@@ -5,23 +5,20 @@
 #include "formats/listing/from_graph.h"
 #include "formats/listing/infer.h"
 #include "formats/listing/walk.h"
-#include "formats/readers.h"
 #include "formats/tensorflow/tensorflow.h"
-#include "formats/tflite/tflite.h"
 #include "passes/passes.h"
 #include "runtime/infer.h"
 
 #include <math.h>
 #include <sys/stat.h>
 
-static listing *list_one_file(const char *path, const format_reader *reader, cnn_error *error)
+static listing *list_one_file(const char *path, const format_entry *reader, cnn_error *error)
 {
     mapped_file mapping = {0};
     if (!file_map(path, &mapping, error))
         return NULL;
-    listing *list =
-        reader ? reader->list(mapping.contents, path, error) : tflite_list(mapping.contents, error);
-    if (!list || (reader && !reader->infer(list, error))) {
+    listing *list = reader->list(mapping.contents, path, error);
+    if (!list || (reader->infer && !reader->infer(list, error))) {
         listing_free(list);
         file_unmap(&mapping);
         error_prefix(error, "%s", path);
@@ -36,13 +33,14 @@ bool model_file_open(model_file *file, const char *path, cnn_error *error)
     *file = (model_file){.path = path};
     if (!sniff_path(path, &file->format, error))
         return false;
-    if (file->format == FORMAT_CNN || file->format == FORMAT_SAFETENSORS) {
+    const format_entry *reader = format_of(file->format);
+    if (reader->is_tensorflow) {
+        file->list = tensorflow_list(path, file->format, error);
+    } else if (reader->list) {
+        file->list = list_one_file(path, reader, error);
+    } else {
         file->source = model_load(path, NULL, NULL, error);
         file->list = file->source ? listing_from_graph(file->source, error) : NULL;
-    } else if (!format_is_tensorflow(file->format)) {
-        file->list = list_one_file(path, format_reader_of(file->format), error);
-    } else {
-        file->list = tensorflow_list(path, file->format, error);
     }
     if (!file->list)
         return false;
@@ -99,7 +97,7 @@ bool model_file_summarise(const model_file *file, summary *totals, region *memor
     if (!summarise(file->list, totals, memory, error))
         return false;
     bool may_have_knobs = listing_is_tensorflow(file->list) && file->list->input_count > 1;
-    if (file->format == FORMAT_ONNX || file->format == FORMAT_KERAS)
+    if (format_of(file->format)->import)
         totals->flops = count_flops_of_graph(file->path);
     return !isnan(totals->flops) || !may_have_knobs ||
            count_flops_past_knobs(file->path, &totals->flops, error);

@@ -1,6 +1,7 @@
 /* The forms of ops that OpenCV 4's importer of graphs refuses or gets wrong. It works with channels
  * first, and guesses each tensor's layout. The source is its behaviour, op by op:
  * tests/python/test_runtimes.py compares its answers with our verdicts. */
+#include "base/text.h"
 #include "check/rules.h"
 
 #include "base/size.h"
@@ -33,7 +34,7 @@ static bool has_one_value_a_channel(const listing_value *value)
 
 static const char *arithmetic_fault(const site *at)
 {
-    if (input_of(at, 0)->value && op_among(at->item->op, "Sub RealDiv"))
+    if (input_of(at, 0)->value && word_among(at->item->op, "Sub RealDiv"))
         return "with a constant on the left";
     for (int i = 0; i < 2; i++)
         if (input_of(at, i)->value && !has_one_value_a_channel(input_of(at, i)->value))
@@ -73,22 +74,22 @@ static const char *fault_of(const site *at)
     const char *op = at->item->op;
     const int64_t *dilations = listing_attribute_integers(at->item, "dilations", 4);
     const listing_value *last = input_of(at, at->item->input_count - 1)->value;
-    if (op_among(op, "Add AddV2 Sub Mul RealDiv"))
+    if (word_among(op, "Add AddV2 Sub Mul RealDiv"))
         return arithmetic_fault(at);
-    if (op_among(op, "Mean Sum Max"))
+    if (word_among(op, "Mean Sum Max"))
         return reduction_fault(at);
-    if (op_among(op, "StridedSlice"))
+    if (word_among(op, "StridedSlice"))
         return slice_fault(at);
     if (dilations && (dilations[1] > 1 || dilations[2] > 1))
         return "with a dilation";
-    if (op_among(op, "Conv2D DepthwiseConv2dNative MatMul") &&
-        !op_among(producer_op(at, 1), "Const Identity Dequantize"))
+    if (word_among(op, "Conv2D DepthwiseConv2dNative MatMul") &&
+        !word_among(producer_op(at, 1), "Const Identity Dequantize"))
         return "with weights that are computed";
-    if (op_among(op, "Reshape") && reshapes_to_image(at))
+    if (word_among(op, "Reshape") && reshapes_to_image(at))
         return "to an image";
-    if (op_among(op, "Maximum") && !op_among(producer_op(at, 0), "Mul Minimum"))
+    if (word_among(op, "Maximum") && !word_among(producer_op(at, 0), "Mul Minimum"))
         return "outside a leaky ReLU or a clamp";
-    if (op_among(op, "ConcatV2") && last && !last->repeats)
+    if (word_among(op, "ConcatV2") && last && !last->repeats)
         return "with an axis that is stored as raw bytes";
     return NULL;
 }
@@ -98,17 +99,17 @@ static bool is_lone_shift(const site *at)
 {
     int side = input_of(at, 0)->value != NULL;
     const listing_value *shift = input_of(at, !side)->value;
-    return op_among(at->item->op, "Add AddV2 Sub BiasAdd") && shift &&
+    return word_among(at->item->op, "Add AddV2 Sub BiasAdd") && shift &&
            listing_elements(&shift->shape) > 1 && input_of(at, side)->shape.dims[0] != 1 &&
-           !op_among(producer_op(at, side), "Conv2D DepthwiseConv2dNative MatMul Mul");
+           !word_among(producer_op(at, side), "Conv2D DepthwiseConv2dNative MatMul Mul");
 }
 
 /* The product of a convolution that has no bias, or of a product, and another computed tensor. */
 static bool gates_bare_convolution(const site *at)
 {
-    return op_among(at->item->op, "Mul") && !input_of(at, 0)->value && !input_of(at, 1)->value &&
-           (op_among(producer_op(at, 0), "Conv2D Mul") ||
-            op_among(producer_op(at, 1), "Conv2D Mul"));
+    return word_among(at->item->op, "Mul") && !input_of(at, 0)->value && !input_of(at, 1)->value &&
+           (word_among(producer_op(at, 0), "Conv2D Mul") ||
+            word_among(producer_op(at, 1), "Conv2D Mul"));
 }
 
 void check_opencv_node(const subject *model, const listing_node *item, problem_list *found)
@@ -118,7 +119,7 @@ void check_opencv_node(const subject *model, const listing_node *item, problem_l
     if (fault)
         problem_add(found, SEVERITY_ERROR, "wrong_answers", item->name,
                     "OpenCV fails or gives wrong answers for %s %s", item->op, fault);
-    else if (op_among(item->op, "Transpose ExpandDims Slice StridedSlice Split Minimum") ||
+    else if (word_among(item->op, "Transpose ExpandDims Slice StridedSlice Split Minimum") ||
              gates_bare_convolution(&at))
         problem_add(found, SEVERITY_WARNING, "unproven_op", item->name,
                     "OpenCV gets only some forms of %s right", item->op);

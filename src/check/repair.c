@@ -2,6 +2,7 @@
 #include "check/repair.h"
 
 #include "base/size.h"
+#include "base/text.h"
 #include "check/mobile_table.h"
 #include "check/splice.h"
 #include "check/summary.h"
@@ -11,9 +12,9 @@ static const char comparisons[] = "Less LessEqual Greater GreaterEqual Equal Not
 static bool can_decompose(const listing_node *item)
 {
     if (item->input_count == 1)
-        return op_among(item->op, "Neg Abs Square");
+        return word_among(item->op, "Neg Abs Square");
     return item->input_count == 2 &&
-           (op_among(item->op, comparisons) || op_among(item->op, "Add AddV2 Maximum Minimum"));
+           (word_among(item->op, comparisons) || word_among(item->op, "Add AddV2 Maximum Minimum"));
 }
 
 bool repair_fixes_type(const listing_node *item, listing_type type)
@@ -57,9 +58,9 @@ static bool decompose(listing *list, int index, cnn_error *error)
     listing_node item = list->nodes[index];
     splice work = {list, item.name, error};
     const char *a = item.inputs[0].name, *b = item.inputs[item.input_count - 1].name;
-    if (op_among(item.op, comparisons))
+    if (word_among(item.op, comparisons))
         compare_with_zero(&work, item.op, subtract(&work, a, b));
-    else if (op_among(item.op, "Add AddV2"))
+    else if (word_among(item.op, "Add AddV2"))
         subtract(&work, a, negate(&work, b));
     else if (strcmp(item.op, "Neg") == 0)
         negate(&work, a);
@@ -108,7 +109,7 @@ bool repair_age(listing *list, cnn_error *error)
             const listing_attribute *given = &item->attributes[i];
             const mobile_attribute *entry = mobile_attribute_for(item->op, given->name);
             if ((entry && mobile_attribute_is_default(entry, given)) ||
-                (older && op_among(given->name, "U shape _output_shapes")))
+                (older && word_among(given->name, "U shape _output_shapes")))
                 listing_drop_attribute(item, i);
         }
         if (older) {

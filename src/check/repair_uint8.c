@@ -1,4 +1,5 @@
 /* Carries a graph's uint8 values in int32. */
+#include "base/text.h"
 #include "check/mobile_table.h"
 #include "check/repair.h"
 #include "check/splice.h"
@@ -24,7 +25,7 @@ static const char wrapping[] = "Add AddV2 AddN BiasAdd Sub Mul Sum Prod";
 
 bool repair_carries_uint8(const char *op)
 {
-    return op_among(op, exact) || op_among(op, wrapping);
+    return word_among(op, exact) || word_among(op, wrapping);
 }
 
 /* Other ops keep their uint8, with a Cast wherever a value passes between the two sorts. */
@@ -94,7 +95,7 @@ static bool widen_attributes(listing *list, listing_node *item, cnn_error *error
 static bool can_overflow(const listing_node *item)
 {
     if (strcmp(item->op, "Cast") != 0)
-        return op_among(item->op, wrapping) && listing_attribute_type(item, "T") == TYPE_UINT8;
+        return word_among(item->op, wrapping) && listing_attribute_type(item, "T") == TYPE_UINT8;
     listing_type source = listing_attribute_type(item, "SrcT");
     return listing_attribute_type(item, "DstT") == TYPE_UINT8 && source != TYPE_UINT8 &&
            source != TYPE_BOOL;

@@ -2,25 +2,15 @@
 #include "check/summary.h"
 
 #include "base/size.h"
+#include "base/text.h"
 #include "ops/op.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-bool op_among(const char *name, const char *ops)
-{
-    size_t length = strlen(name);
-    if (length == 0 || strchr(name, ' '))
-        return false;
-    for (const char *at = strstr(ops, name); at; at = strstr(at + length, name))
-        if ((at == ops || at[-1] == ' ') && (at[length] == ' ' || at[length] == '\0'))
-            return true;
-    return false;
-}
-
 bool op_is_variable(const char *name)
 {
-    return op_among(name, "Variable VariableV2 VarHandleOp");
+    return word_among(name, "Variable VariableV2 VarHandleOp");
 }
 
 static int compare_counts(const void *left, const void *right)
@@ -66,9 +56,10 @@ static uint64_t parameters_of(const listing *list, const listing_tensor *item)
 
 static bool is_weighted(const char *name)
 {
-    return op_among(name, "CONV_2D CONV_3D DEPTHWISE_CONV_2D FULLY_CONNECTED Conv2D Conv3D "
-                          "DepthwiseConv2dNative MatMul _FusedConv2D _FusedMatMul QuantizedConv2D "
-                          "QuantizedMatMul") ||
+    return word_among(name,
+                      "CONV_2D CONV_3D DEPTHWISE_CONV_2D FULLY_CONNECTED Conv2D Conv3D "
+                      "DepthwiseConv2dNative MatMul _FusedConv2D _FusedMatMul QuantizedConv2D "
+                      "QuantizedMatMul") ||
            strcmp(name, op_of(OP_CONV)->name) == 0 ||
            strcmp(name, op_of(OP_DEPTHWISE)->name) == 0 || strcmp(name, op_of(OP_DENSE)->name) == 0;
 }
@@ -77,7 +68,7 @@ static bool is_weighted(const char *name)
  * multiply-adds as there are weights for one output channel. */
 static double flops_of(const listing *list, const listing_node *item)
 {
-    bool batched = op_among(item->op, "BATCH_MATMUL BatchMatMul BatchMatMulV2");
+    bool batched = word_among(item->op, "BATCH_MATMUL BatchMatMul BatchMatMulV2");
     if ((!batched && !is_weighted(item->op)) || item->input_count < 2 || item->output_count < 1 ||
         item->inputs[1].tensor == NO_TENSOR || item->outputs[0] == NO_TENSOR)
         return 0;

@@ -27,8 +27,6 @@ void describe_tensor(buffer *out, const listing_tensor *item);
 /* Appends the last part of that, or nothing. */
 void describe_quantisation(buffer *out, const quantisation *mapping);
 
-/* Whether the op is one of `ops`, which are separated by spaces. */
-bool op_among(const char *name, const char *ops);
 bool op_is_variable(const char *name);
 
 #endif

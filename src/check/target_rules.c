@@ -1,4 +1,5 @@
 /* Holds a file to its target's row of the table: outputs, types, ops and metadata. */
+#include "base/text.h"
 #include "check/rules.h"
 
 #include "check/summary.h"
@@ -16,7 +17,7 @@ void advise_export(const subject *model, const char *flags, problem_list *found)
     else
         problem_fix(found, "cnn export %s%s%s --target %s%s --out fixed%s%s", model->path,
                     model->input_flags, model->output_flags, runtime->name, flags,
-                    is_folder ? "/" : ".", is_folder ? "" : model_format_name(runtime->format));
+                    is_folder ? "/" : ".", is_folder ? "" : format_of(runtime->format)->name);
 }
 
 static bool allows(unsigned types, listing_type type)
@@ -28,7 +29,7 @@ static bool allows(unsigned types, listing_type type)
 static bool is_class_index(const listing *list, const listing_tensor *output)
 {
     return output->producer != NO_NODE &&
-           op_among(list->nodes[output->producer].op, "ArgMax ARG_MAX");
+           word_among(list->nodes[output->producer].op, "ArgMax ARG_MAX");
 }
 
 static void check_outputs(const subject *model, problem_list *found)
@@ -70,7 +71,7 @@ static const char *quantised_weights_fault(const listing *list, const listing_no
         return "takes the first channel's scale for all weights, and gives wrong answers";
     if (strcmp(item->op, "DEQUANTIZE") == 0 && x->type == TYPE_FLOAT16)
         return "has no kernel for float16 weights";
-    if (op_among(item->op, "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV") &&
+    if (word_among(item->op, "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV") &&
         x->type == TYPE_FLOAT32 && weights && weights->type != TYPE_FLOAT32)
         return "has no kernels for quantised weights in a float model";
     return NULL;
@@ -85,7 +86,7 @@ static listing_type missing_type(const subject *model, const listing_node *item)
         target_lists_operator(runtime->float_operators, item->op))
         return type;
     /* These two also convert uint8. */
-    if (op_among(item->op, "QUANTIZE DEQUANTIZE"))
+    if (word_among(item->op, "QUANTIZE DEQUANTIZE"))
         return TYPE_UNKNOWN;
     if (!allows(runtime->inner_types, type))
         return type;
@@ -145,7 +146,7 @@ static void check_operator(const subject *model, const listing_node *item, probl
 static void check_graph_op(const subject *model, const listing_node *item, problem_list *found)
 {
     const target_profile *runtime = model->target;
-    if (op_among(item->op, runtime->graph_ops)) {
+    if (word_among(item->op, runtime->graph_ops)) {
         if (runtime == target_of(TARGET_OPENCV))
             check_opencv_node(model, item, found);
         return;

@@ -1,6 +1,7 @@
 /* What LiteRT's kernels demand of types and quantisation when they are prepared, for the operators
  * of image classifiers. Our own ops are more lenient, so a trial run would not find these. The
  * source is LiteRT's behaviour: the tests damage models and compare its verdict with ours. */
+#include "base/text.h"
 #include "check/tflite.h"
 
 #include "base/size.h"
@@ -223,21 +224,19 @@ static void check_kernel(const site *at, unsigned demands, problem_list *found)
 
 /* For operators that we cannot run, and so cannot try: those with one input, two and three. */
 static const char *const fixed_inputs[] = {
-    " CEIL COS DEPTH_TO_SPACE L2_POOL_2D LOGICAL_NOT RANK ROUND SIGN SIN SPACE_TO_DEPTH UNIQUE "
-    "WHERE ZEROS_LIKE ",
-    " BROADCAST_TO CUMSUM EMBEDDING_LOOKUP EQUAL FILL FLOOR_DIV FLOOR_MOD GATHER_ND GREATER "
+    "CEIL COS DEPTH_TO_SPACE L2_POOL_2D LOGICAL_NOT RANK ROUND SIGN SIN SPACE_TO_DEPTH UNIQUE "
+    "WHERE ZEROS_LIKE",
+    "BROADCAST_TO CUMSUM EMBEDDING_LOOKUP EQUAL FILL FLOOR_DIV FLOOR_MOD GATHER_ND GREATER "
     "GREATER_EQUAL LESS LESS_EQUAL LOGICAL_AND LOGICAL_OR MIRROR_PAD NOT_EQUAL REDUCE_ALL "
-    "REDUCE_ANY RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR REVERSE_V2 TILE TOPK_V2 ",
-    " BATCH_TO_SPACE_ND HASHTABLE_LOOKUP RANGE SCATTER_ND SELECT SELECT_V2 SPACE_TO_BATCH_ND ",
+    "REDUCE_ANY RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR REVERSE_V2 TILE TOPK_V2",
+    "BATCH_TO_SPACE_ND HASHTABLE_LOOKUP RANGE SCATTER_ND SELECT SELECT_V2 SPACE_TO_BATCH_ND",
 };
 
 static void check_input_count(const site *at, problem_list *found)
 {
     const char *name = tflite_builtin_name(at->item->code.builtin);
-    char word[64];
-    (void)snprintf(word, sizeof word, " %s ", name ? name : "");
     for (int i = 0; i < (int)COUNT_OF(fixed_inputs); i++) {
-        if (at->item->inputs.count == i + 1 || !strstr(fixed_inputs[i], word))
+        if (at->item->inputs.count == i + 1 || !name || !word_among(name, fixed_inputs[i]))
             continue;
         problem_add(found, SEVERITY_ERROR, "allocation",
                     tflite_operator_name(at->subgraph, at->item), "%s has %d inputs, and takes %d",

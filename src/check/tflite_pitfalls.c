@@ -1,5 +1,6 @@
 /* Forms that a .tflite may take, and that some releases get wrong although no operator version
  * warns them. The source is those releases' behaviour: tests/python/test_runtimes.py repeats it. */
+#include "base/text.h"
 #include "check/tflite.h"
 
 #include "base/size.h"
@@ -82,7 +83,7 @@ static void check_half_filter(const subject *model, const listing_node *item, pr
     const listing *list = model->list;
     bool is_spared = model->runtime != ANY_RELEASE &&
                      (model->runtime < RELEASE(2, 15, 0) || model->runtime >= NEWEST_RELEASE);
-    if (is_spared || !op_among(item->op, "CONV_2D DEPTHWISE_CONV_2D") ||
+    if (is_spared || !word_among(item->op, "CONV_2D DEPTHWISE_CONV_2D") ||
         !is_from_half(list, item, 1) || item->input_count < 3 ||
         item->inputs[2].tensor == NO_TENSOR || !list->tensors[item->inputs[2].tensor].value)
         return;

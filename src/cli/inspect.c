@@ -119,7 +119,7 @@ static void inspect_print_json(const model_file *file, const summary *totals, co
     const listing *list = file->list;
     json line = {0};
     json_begin_object(&line, NULL);
-    json_text(&line, "format", model_format_name(file->format));
+    json_text(&line, "format", format_of(file->format)->name);
     json_put_io(&line, "inputs", list, list->inputs, list->input_count);
     json_put_io(&line, "outputs", list, list->outputs, list->output_count);
     json_put_totals(&line, list, totals);
@@ -193,7 +193,7 @@ static void put_totals(buffer *out, const model_file *file, const summary *total
 {
     const listing *list = file->list;
     put_heading(out, "Format");
-    buffer_printf(out, "%s", model_format_name(file->format));
+    buffer_printf(out, "%s", format_of(file->format)->name);
     if (list->file_size > 0)
         buffer_printf(out, ", %s", format_bytes(list->file_size).text);
     if (list->function_count > 0)

@@ -4,10 +4,8 @@
 #include "base/path.h"
 #include "formats/cnn/cnn_file.h"
 #include "formats/model_io.h"
-#include "formats/onnx/onnx.h"
 #include "formats/sidecar.h"
 #include "formats/targets/lower.h"
-#include "formats/tensorflow/tensorflow.h"
 #include "formats/tflite/tflite.h"
 #include "ops/operands.h"
 #include "passes/passes.h"
@@ -129,7 +127,7 @@ static bool apply_shapes(graph *model, const export_options *options, cnn_error 
     if ((options->input_shape && !pass_set_input_shape(model, 0, *options->input_shape, error)) ||
         !pass_simplify(model, error) || (options->input_shape && !check_runs(model, error)))
         return false;
-    bool needs_shapes = !format_is_tensorflow(options->format) && options->format != FORMAT_CNN;
+    bool needs_shapes = !format_of(options->format)->is_tensorflow && options->format != FORMAT_CNN;
     if ((needs_shapes || options->batch || export_target(options)->graph_ops) &&
         !settle_input_shapes(model, options->watcher, error))
         return false;
@@ -211,21 +209,11 @@ graph *export_prepare(const graph *source, const export_options *options, cnn_er
 
 bool export_encode(const graph *model, const export_options *options, buffer *out, cnn_error *error)
 {
-    switch (options->format) {
-    case FORMAT_GRAPH_DEF:
-        return tensorflow_encode(model, out, error);
-    case FORMAT_SAVED_MODEL:
-        return tensorflow_encode_saved_model(model, out, error);
-    case FORMAT_ONNX:
-        return onnx_write(model, out, error);
-    case FORMAT_TFLITE:
-        return export_target(options)->demands & TARGET_NO_METADATA
-                   ? tflite_write(model, out, error)
-                   : tflite_write_with_metadata(model, out, error);
-    default:
-        return FAIL(error, CNN_ERROR_UNSUPPORTED, "the %s format is only read",
-                    model_format_name(options->format));
-    }
+    const format_entry *writer = format_of(options->format);
+    if (!writer->encode)
+        return FAIL(error, CNN_ERROR_UNSUPPORTED, "the %s format is only read", writer->name);
+    bool is_bare = export_target(options)->demands & TARGET_NO_METADATA;
+    return is_bare ? tflite_write(model, out, error) : writer->encode(model, out, error);
 }
 
 static bool write_folder(graph *model, const char *folder, const buffer *file,

@@ -3,9 +3,6 @@
 
 #include "base/size.h"
 #include "formats/cnn/cnn_file.h"
-#include "formats/keras/keras.h"
-#include "formats/onnx/onnx.h"
-#include "formats/readers.h"
 #include "formats/safetensors/fill.h"
 #include "formats/sidecar.h"
 #include "formats/tensorflow/tensorflow.h"
@@ -61,7 +58,7 @@ static graph *read_tensorflow(const char *path, bytes contents, model_format for
     error_set(
         error, CNN_ERROR_UNSUPPORTED,
         "the inference-only library does not read the %s format; export it to .cnn or .tflite",
-        model_format_name(format));
+        format_of(format)->name);
     if (path)
         error_prefix(error, "%s", path);
     return NULL;
@@ -76,23 +73,11 @@ static graph *read_other(bytes contents, const char *path, model_format format,
 
 #else
 
-const format_reader *format_reader_of(model_format format)
-{
-    static const format_reader readers[] = {
-        {FORMAT_ONNX, onnx_list, onnx_infer, onnx_import},
-        {FORMAT_KERAS, keras_list, keras_infer, keras_import},
-    };
-    for (size_t i = 0; i < COUNT_OF(readers); i++)
-        if (readers[i].format == format)
-            return &readers[i];
-    return NULL;
-}
-
 static graph *read_other(bytes contents, const char *path, model_format format,
                          const load_options *options, cnn_error *error)
 {
-    const format_reader *reader = format_reader_of(format);
-    if (!reader)
+    const format_entry *reader = format_of(format);
+    if (format == FORMAT_SAFETENSORS)
         return safetensors_model(contents, options->design, options->watcher, error);
     listing *list = reader->list(contents, path, error);
     graph *model = list ? reader->import(list, options, error) : NULL;
@@ -153,7 +138,7 @@ static graph *read_file(mapped_file *file, const char *path, model_format *forma
             model->file = *file;
             return kept_if(apply_options(model, options, error), model);
         }
-    } else if (known && !format_is_tensorflow(*format)) {
+    } else if (known && !format_of(*format)->is_tensorflow) {
         model = read_other(file->contents, path, *format, options, error);
         model = kept_if(model && apply_options(model, options, error), model);
     } else if (known) {
@@ -171,7 +156,7 @@ static graph *read_path(const char *path, const load_options *options, model_for
     bool is_stream = stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
     if (!is_stream && !sniff_path(path, format, error))
         return NULL;
-    if (!is_stream && format_is_tensorflow(*format))
+    if (!is_stream && format_of(*format)->is_tensorflow)
         return read_tensorflow(path, (bytes){0}, *format, options, error);
     mapped_file file;
     if (!file_map(path, &file, error))

@@ -1,4 +1,5 @@
 core_sources += files(
+  'format_table.c',
   'model_io.c',
   'label_table.c',
   'labels.c',

@@ -4,7 +4,6 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/size.h"
-#include "formats/cnn/cnn_file.h"
 #include "formats/protobuf.h"
 #include "formats/zip.h"
 
@@ -67,19 +66,6 @@ static const struct {
     {"library", FORMAT_GRAPH_TEXT},      {"saved_model_schema_version", FORMAT_SAVED_MODEL},
     {"meta_graphs", FORMAT_SAVED_MODEL}, {"model_checkpoint_path", FORMAT_TF_CHECKPOINT},
 };
-
-const char *model_format_name(model_format format)
-{
-    static const char *const names[] = {"cnn", "pb",    "tflite",     "savedmodel",  "onnx",
-                                        "c",   "pbtxt", "checkpoint", "safetensors", "keras"};
-    return names[format];
-}
-
-bool format_is_tensorflow(model_format format)
-{
-    return format == FORMAT_GRAPH_DEF || format == FORMAT_SAVED_MODEL ||
-           format == FORMAT_GRAPH_TEXT || format == FORMAT_TF_CHECKPOINT;
-}
 
 static bool not_a_model(const char *what, cnn_error *error)
 {
@@ -185,10 +171,8 @@ bool sniff_bytes(bytes contents, model_format *format, cnn_error *error)
 {
     if (!contents.data || !contents.size)
         return FAIL(error, CNN_ERROR_INVALID, "the file is empty");
-    if (bytes_match(contents, 0, CNN_FILE_MAGIC) || bytes_match(contents, 4, "TFL3")) {
-        *format = bytes_match(contents, 0, CNN_FILE_MAGIC) ? FORMAT_CNN : FORMAT_TFLITE;
+    if (format_from_magic(contents, format))
         return true;
-    }
     if (contents.size > sizeof(uint64_t) &&
         load_u64(contents.data + contents.size - sizeof(uint64_t)) == TABLE_MAGIC) {
         *format = FORMAT_TF_CHECKPOINT;
@@ -201,10 +185,6 @@ bool sniff_bytes(bytes contents, model_format *format, cnn_error *error)
     }
     if (bytes_match(contents, 0, "PK\3\4") || bytes_match(contents, 0, "PK\5\6"))
         return sniff_zip(contents, format, error);
-    if (bytes_match(contents, 0, "\211HDF\r\n")) {
-        *format = FORMAT_KERAS;
-        return true;
-    }
     if (starts_with_text(contents))
         return sniff_text(contents, format, error);
     /* A node's name may hold anything, so a graph must not meet the signatures that lie deeper. */
@@ -254,33 +234,12 @@ bool sniff_path(const char *path, model_format *format, cnn_error *error)
     /* Where the first bytes tell, the file is not read twice. */
     uint8_t first[8];
     bytes start = {first, file_read_start(path, first, sizeof first)};
-    if (bytes_match(start, 0, CNN_FILE_MAGIC) || bytes_match(start, 4, "TFL3") ||
-        bytes_match(start, 0, "\211HDF\r\n"))
-        return sniff_bytes(start, format, error);
+    if (format_from_magic(start, format))
+        return true;
     mapped_file file;
     if (!file_map(path, &file, error))
         return false;
     bool ok = sniff_bytes(file.contents, format, error) || FAIL_IN(error, "%s", path);
     file_unmap(&file);
     return ok;
-}
-
-bool format_from_extension(const char *path, model_format *format)
-{
-    static const struct {
-        const char *extension;
-        model_format format;
-    } known[] = {
-        {".cnn", FORMAT_CNN},     {".pb", FORMAT_GRAPH_DEF},     {".tflite", FORMAT_TFLITE},
-        {".lite", FORMAT_TFLITE}, {".pbtxt", FORMAT_GRAPH_TEXT}, {".onnx", FORMAT_ONNX},
-        {".h5", FORMAT_KERAS},    {".hdf5", FORMAT_KERAS},       {".keras", FORMAT_KERAS},
-    };
-    for (size_t i = 0; i < COUNT_OF(known); i++) {
-        if (strcasecmp(path_extension(path), known[i].extension) == 0) {
-            *format =
-                strcmp(path_name(path), "saved_model.pb") ? known[i].format : FORMAT_SAVED_MODEL;
-            return true;
-        }
-    }
-    return false;
 }

@@ -1,4 +1,4 @@
-/* Scores a model on one part of a data set. */
+/* Scores a model on one split of a data set. */
 #include "train/evaluate.h"
 
 #include "base/size.h"
@@ -40,13 +40,13 @@ static void note_sample(const criterion *rule, const float *logits, uint32_t ind
     }
 }
 
-static bool score_shard(const scorer *model, const train_env *env, dataset_split part, span shard,
+static bool score_shard(const scorer *model, const train_env *env, dataset_split split, span shard,
                         evaluation *result, cnn_error *error)
 {
     const dataset *data = env->data;
     const criterion rule = criterion_of(data);
     for (uint32_t first = (uint32_t)shard.begin; first < shard.end; first += model->batch) {
-        batch_request request = {part, first, MIN(model->batch, (uint32_t)shard.end - first),
+        batch_request request = {split, first, MIN(model->batch, (uint32_t)shard.end - first),
                                  .kernels = model->size ? env->machine->kernels : NULL,
                                  .size = model->size};
         if (model->stored)
@@ -55,7 +55,7 @@ static bool score_shard(const scorer *model, const train_env *env, dataset_split
             dataset_fill(data, &request, env->workers, model->inputs, NULL);
         const float *logits = model->run(model->user, request.count);
         for (uint32_t i = first; i < first + request.count; i++, logits += rule.outputs)
-            note_sample(&rule, logits, i, dataset_label(data, part, i), result);
+            note_sample(&rule, logits, i, dataset_label(data, split, i), result);
         if (!observer_progress(env->watcher, "evaluating", first + request.count - shard.begin,
                                shard.end - shard.begin, "images", error))
             return false;
@@ -80,26 +80,26 @@ static void gather_verdicts(const cluster *peers, verdict *verdicts, size_t coun
     }
 }
 
-bool evaluate(const scorer *model, const train_env *env, dataset_split part, evaluation *result,
+bool evaluate(const scorer *model, const train_env *env, dataset_split split, evaluation *result,
               cnn_error *error)
 {
-    uint32_t total = env->data->counts[part];
+    uint32_t total = env->data->counts[split];
     evaluation_free(result);
     size_t outputs = (size_t)dataset_output_count(env->data);
     size_t tag_floats = 2 * (size_t)env->data->tag_count;
     result->logit_rows =
-        part == SPLIT_VALIDATION ? (uint32_t)MIN(total, MOST_KEPT_LOGITS / outputs) : 0;
+        split == SPLIT_VALIDATION ? (uint32_t)MIN(total, MOST_KEPT_LOGITS / outputs) : 0;
     result->verdicts = memory_new(total, sizeof *result->verdicts, error);
     result->logits = memory_new(result->logit_rows * outputs + tag_floats, sizeof(float), error);
     result->tag_counts = result->logits ? result->logits + result->logit_rows * outputs : NULL;
     bool ok = result->verdicts && result->logits &&
-              score_shard(model, env, part, cluster_shard(env->peers, total), result, error);
+              score_shard(model, env, split, cluster_shard(env->peers, total), result, error);
     if (!cluster_agree(env->peers, ok, error) || !ok)
         return false;
     gather_verdicts(env->peers, result->verdicts, total);
     cluster_sum(env->peers, result->logits, result->logit_rows * outputs + tag_floats);
     for (uint32_t i = 0; i < total; i++)
-        tally_add(&result->total, result->verdicts[i], dataset_label(env->data, part, i));
+        tally_add(&result->total, result->verdicts[i], dataset_label(env->data, split, i));
     return true;
 }
 
@@ -126,9 +126,9 @@ static plan *plan_logits(const graph *model, const feature_set *stored, uint32_t
 }
 
 bool evaluate_graph(const graph *model, const feature_set *stored, const train_env *env,
-                    dataset_split part, evaluation *result, cnn_error *error)
+                    dataset_split split, evaluation *result, cnn_error *error)
 {
-    uint32_t count = env->data->counts[part];
+    uint32_t count = env->data->counts[split];
     if (count == 0) {
         evaluation_free(result);
         return true;
@@ -146,7 +146,7 @@ bool evaluate_graph(const graph *model, const feature_set *stored, const train_e
     context *state = program ? context_new(program, env->workers, error) : NULL;
     bool ok = cluster_agree(env->peers, state != NULL, error) && state &&
               evaluate(&(scorer){batch, context_feed(state, 0), run_context, state, stored, steps},
-                       env, part, result, error);
+                       env, split, result, error);
     context_free(state);
     plan_free(program);
     graph_free(folded);
@@ -174,12 +174,12 @@ static int compare_counts(const void *left, const void *right)
     return a->count > b->count ? -1 : 1;
 }
 
-static void count_tags(const evaluation *result, const dataset *data, dataset_split part,
+static void count_tags(const evaluation *result, const dataset *data, dataset_split split,
                        cnn_class_score *tags)
 {
     for (uint32_t i = 0; i < result->total.count; i++)
         for (int tag = 0; tag < data->tag_count; tag++)
-            tags[tag].count += dataset_tags_of(data, dataset_label(data, part, i))[tag];
+            tags[tag].count += dataset_tags_of(data, dataset_label(data, split, i))[tag];
     for (size_t tag = 0; result->total.count && tag < (size_t)data->tag_count; tag++) {
         tags[tag].predicted = (uint32_t)result->tag_counts[2 * tag];
         tags[tag].correct = (uint32_t)result->tag_counts[2 * tag + 1];
@@ -201,20 +201,20 @@ static double rate_classes(cnn_class_score *classes, int count)
     return sum / MAX(present, 1);
 }
 
-static double calibration_error(const evaluation *result, const dataset *data, dataset_split part)
+static double calibration_error(const evaluation *result, const dataset *data, dataset_split split)
 {
     double excess[CALIBRATION_BINS] = {0}, sum = 0;
     for (uint32_t i = 0; i < result->total.count; i++) {
         const verdict *said = &result->verdicts[i];
         int bin = (int)fminf(fmaxf(said->probability * CALIBRATION_BINS, 0), CALIBRATION_BINS - 1);
-        excess[bin] += (double)said->probability - (said->label == dataset_label(data, part, i));
+        excess[bin] += (double)said->probability - (said->label == dataset_label(data, split, i));
     }
     for (int bin = 0; bin < CALIBRATION_BINS; bin++)
         sum += fabs(excess[bin]);
     return sum / (double)MAX(result->total.count, 1);
 }
 
-bool confusion_new(const evaluation *result, const dataset *data, dataset_split part,
+bool confusion_new(const evaluation *result, const dataset *data, dataset_split split,
                    region *memory, confusion *matrix, cnn_error *error)
 {
     uint32_t samples = data->tag_marks ? 0 : (uint32_t)result->total.count;
@@ -227,14 +227,15 @@ bool confusion_new(const evaluation *result, const dataset *data, dataset_split 
     if (!cells || !matrix->mistakes || !matrix->classes)
         return false;
     for (uint32_t i = 0; i < samples; i++) {
-        cells[i] = (cnn_confusion_cell){dataset_label(data, part, i), result->verdicts[i].label, 1};
+        cells[i] =
+            (cnn_confusion_cell){dataset_label(data, split, i), result->verdicts[i].label, 1};
         matrix->classes[cells[i].truth].count++;
         matrix->classes[cells[i].truth].correct += cells[i].truth == cells[i].predicted;
         matrix->classes[cells[i].predicted].predicted++;
     }
-    count_tags(result, data, part, matrix->classes);
+    count_tags(result, data, split, matrix->classes);
     matrix->macro_f1 = rate_classes(matrix->classes, outputs);
-    matrix->calibration_error = calibration_error(result, data, part);
+    matrix->calibration_error = calibration_error(result, data, split);
     qsort(cells, samples, sizeof *cells, compare_places);
     for (uint32_t i = 0; i < samples; i++) {
         if (i > 0 && compare_places(&cells[matrix->cell_count - 1], &cells[i]) == 0)

@@ -1,4 +1,4 @@
-/* Scores a model on one part of a data set. */
+/* Scores a model on one split of a data set. */
 #ifndef TRAIN_EVALUATE_H
 #define TRAIN_EVALUATE_H
 
@@ -31,12 +31,12 @@ uint32_t evaluation_batch(int height, int width, int threads);
 
 /* The data is loaded, and its labels are the model's. Replaces what `result` held. Ranks share the
  * work, and all get the whole result. */
-bool evaluate(const scorer *model, const train_env *env, dataset_split part, evaluation *result,
+bool evaluate(const scorer *model, const train_env *env, dataset_split split, evaluation *result,
               cnn_error *error);
 
 /* The same for a net that is being trained, as it would be exported now. `stored` may be NULL. */
 bool evaluate_graph(const graph *model, const feature_set *stored, const train_env *env,
-                    dataset_split part, evaluation *result, cnn_error *error);
+                    dataset_split split, evaluation *result, cnn_error *error);
 
 void evaluation_free(evaluation *result);
 
@@ -50,7 +50,7 @@ typedef struct confusion {
     double macro_f1, calibration_error;
 } confusion;
 
-bool confusion_new(const evaluation *result, const dataset *data, dataset_split part,
+bool confusion_new(const evaluation *result, const dataset *data, dataset_split split,
                    region *memory, confusion *matrix, cnn_error *error);
 uint32_t confusion_at(const confusion *matrix, int truth, int predicted);
 

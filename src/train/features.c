@@ -219,20 +219,20 @@ bool features_compute(const graph *model, feature_set *const *sets, int set_coun
 {
     extractor job = {env, .tensor_count = set_count};
     span shards[SPLIT_COUNT];
-    for (int part = 0; part < SPLIT_COUNT; part++) {
-        shards[part] = cluster_shard(env->peers, env->data->counts[part]);
-        job.due += shards[part].end - shards[part].begin;
+    for (int split = 0; split < SPLIT_COUNT; split++) {
+        shards[split] = cluster_shard(env->peers, env->data->counts[split]);
+        job.due += shards[split].end - shards[split].begin;
     }
     for (int i = 0; i < set_count; i++)
         job.tensors[i] = sets[i]->place.tensor;
     bool ok = extractor_start(&job, model, error);
-    for (int part = 0; ok && part < SPLIT_COUNT; part++) {
+    for (int split = 0; ok && split < SPLIT_COUNT; split++) {
         float *rows[MOST_FEATURE_SETS];
         for (int i = 0; i < set_count; i++)
             rows[i] =
-                sets[i]->values + (sets[i]->first[part] + shards[part].begin) * sets[i]->width;
-        batch_request samples = {(dataset_split)part, (uint32_t)shards[part].begin,
-                                 (uint32_t)(shards[part].end - shards[part].begin)};
+                sets[i]->values + (sets[i]->first[split] + shards[split].begin) * sets[i]->width;
+        batch_request samples = {(dataset_split)split, (uint32_t)shards[split].begin,
+                                 (uint32_t)(shards[split].end - shards[split].begin)};
         ok = extract(&job, &samples, rows, error);
     }
     extractor_end(&job);
@@ -261,9 +261,9 @@ void features_fill(const feature_set *set, const dataset *data, const batch_requ
     for (uint32_t i = 0; i < request->count; i++) {
         uint32_t index = batch_sample(data, request, i);
         memcpy(inputs + i * set->width,
-               set->values + (set->first[request->part] + index) * set->width,
+               set->values + (set->first[request->split] + index) * set->width,
                set->width * sizeof(float));
         if (labels)
-            labels[i] = dataset_label(data, request->part, index);
+            labels[i] = dataset_label(data, request->split, index);
     }
 }

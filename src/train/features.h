@@ -12,7 +12,7 @@
  * that the last layer may read. */
 typedef struct boundary {
     int node;                           /* the first that is trained */
-    int tensor;                         /* all that the trained part needs of the frozen one */
+    int tensor;                         /* all that the trained layers need of the frozen ones */
     shape form;                         /* of that tensor, for one picture */
     double frozen_flops, trained_flops; /* forward, for one picture */
     bool is_bypassed; /* by such means, so the trained part cannot be run from `tensor` alone */

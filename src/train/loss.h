@@ -7,7 +7,7 @@
 
 /* A sum over samples. Start from {0}. */
 typedef struct tally {
-    double loss; /* without label smoothing, so that all recipes and both parts compare */
+    double loss; /* without label smoothing, so that all recipes and both splits compare */
     uint64_t correct, count;
 } tally;
 

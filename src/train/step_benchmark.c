@@ -42,7 +42,7 @@ static dataset *make_up_data(const net_request *sizes, uint32_t batch, region *m
     for (uint32_t i = 0; i < count; i++)
         labels[i] = (int32_t)rng_below(&stream, (uint32_t)sizes->classes);
     dataset_arrays arrays = {sizes->height, sizes->width, sizes->channels, sizes->classes,
-                             .parts = {{count, pixels, labels}, {1, pixels, labels}}};
+                             .splits = {{count, pixels, labels}, {1, pixels, labels}}};
     return dataset_from_arrays(&arrays, &(dataset_options){0}, error);
 }
 

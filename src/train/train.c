@@ -401,7 +401,7 @@ static bool run_steps(run *state, forecast *guess, epoch_result *result, cnn_err
 }
 
 /* Scores the weights of `epoch`, from the latest features that they leave valid. */
-static bool measure(run *state, int epoch, dataset_split part, const observer *watcher,
+static bool measure(run *state, int epoch, dataset_split split, const observer *watcher,
                     evaluation *result, cnn_error *error)
 {
     const feature_set *stored = phase_after(state, epoch - 1)->features;
@@ -411,7 +411,7 @@ static bool measure(run *state, int epoch, dataset_split part, const observer *w
     env.watcher = watcher;
     const graph *resized = state->trainer.learner ? state->trainer.resized : NULL;
     return evaluate_graph(resized ? resized : state->model,
-                          stored && stored->computed ? stored : NULL, &env, part, result, error);
+                          stored && stored->computed ? stored : NULL, &env, split, result, error);
 }
 
 static bool is_best_so_far(const run *state, score validation)

@@ -221,7 +221,7 @@ static void draw_batch(trainer *training, double progress)
                                  .cutout = (float)settings->cutout,
                                  .black_border =
                                      settings->digits || training->env->data->kind == DATASET_IDX};
-    batch_request request = {.part = SPLIT_TRAIN,
+    batch_request request = {.split = SPLIT_TRAIN,
                              .first = training->position.sample + (uint32_t)training->shard.begin,
                              .count = (uint32_t)shard_size(training),
                              .shuffle = true,
@@ -249,9 +249,9 @@ static void blend_task(void *job, size_t task, int thread)
     (void)thread;
     const blend_job *blend = job;
     const trainer *training = blend->training;
-    span part = span_shard(training->weight_count, CACHE_LINE, task,
-                           (size_t)pool_threads(training->env->workers));
-    for (size_t i = part.begin; i < part.end; i++)
+    span shard = span_shard(training->weight_count, CACHE_LINE, task,
+                            (size_t)pool_threads(training->env->workers));
+    for (size_t i = shard.begin; i < shard.end; i++)
         training->average[i] +=
             blend->fraction * (training->state.weights[i] - training->average[i]);
 }

@@ -1,5 +1,6 @@
 /* The table of TensorFlow Mobile's kernels, and that the repair keeps the promises of the check. */
 #include "base/size.h"
+#include "base/text.h"
 #include "check/mobile_table.h"
 #include "check/repair.h"
 #include "check/summary.h"
@@ -23,10 +24,10 @@ END_TEST
 
 START_TEST(ops_match_as_whole_words)
 {
-    ck_assert(op_among("Add", "BiasAdd AddN Add"));
-    ck_assert(!op_among("Add", "BiasAdd AddN"));
-    ck_assert(!op_among("", "Add"));
-    ck_assert(!op_among("Add Sub", "Add Sub"));
+    ck_assert(word_among("Add", "BiasAdd AddN Add"));
+    ck_assert(!word_among("Add", "BiasAdd AddN"));
+    ck_assert(!word_among("", "Add"));
+    ck_assert(!word_among("Add Sub", "Add Sub"));
 }
 END_TEST
 

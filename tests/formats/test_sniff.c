@@ -29,7 +29,7 @@ START_TEST(knows_models_even_when_cut_short)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         model_format format;
         ASSERT_OK(sniff_bytes(cases[i].start, &format, &test_error));
-        ck_assert_msg(format == cases[i].format, "case %zu: %s", i, model_format_name(format));
+        ck_assert_msg(format == cases[i].format, "case %zu: %s", i, format_of(format)->name);
     }
 }
 END_TEST

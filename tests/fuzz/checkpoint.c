@@ -15,7 +15,7 @@ enum {
 static const int32_t labels[] = {0, 1, 0, 1, 0, 1, 0, 1, 0, 1, 0, 1};
 static const uint8_t pixels[COUNT_OF(labels) * SIDE * SIDE] = {200, 17, 0, 90};
 static const dataset_arrays samples = {
-    SIDE, SIDE, 1, 2, .parts = {{COUNT_OF(labels), pixels, labels}, {2, pixels, labels}}};
+    SIDE, SIDE, 1, 2, .splits = {{COUNT_OF(labels), pixels, labels}, {2, pixels, labels}}};
 
 static bool count_down(void *user, const char *task, uint64_t done, uint64_t total,
                        const char *unit)

@@ -175,3 +175,8 @@ def test_the_folder_rules_catch_a_wrong_include(tmp_path):
     (tmp_path / "src" / "base" / "a.c").write_text('#include "graph/graph.h"\n')
     done = subprocess.run([SOURCE / "tools" / "layers", tmp_path], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (1, "src/base/a.c:1: base may not use graph/graph.h\n")
+
+    (tmp_path / "src" / "base" / "a.c").write_text('#include "base/b.h"\n')
+    (tmp_path / "src" / "base" / "b.c").write_text('#include "base/a.h"\n')
+    done = subprocess.run([SOURCE / "tools" / "layers", tmp_path], capture_output=True, text=True)
+    assert done.returncode == 1 and "in a circle" in done.stdout and "base/b" in done.stderr

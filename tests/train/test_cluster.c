@@ -213,7 +213,7 @@ START_TEST(a_rank_that_differs_or_fails_stops_all_and_is_named)
     odd->job.net_text = "conv\n";
     ASSERT_FAILS(run_team(ranks), "rank 1: net, line 1");
     odd->job = sound;
-    ((uint8_t *)odd->arrays.parts[SPLIT_TRAIN].pixels)[9]++;
+    ((uint8_t *)odd->arrays.splits[SPLIT_TRAIN].pixels)[9]++;
     ASSERT_FAILS(run_team(ranks), "rank 1: it has other images");
 }
 END_TEST

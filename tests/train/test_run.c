@@ -100,7 +100,7 @@ START_TEST(whitening_decorrelates_patches_and_is_not_trained)
     const float *filters = model->tensors[graph_find(model, WHITENING_FILTERS)].data;
     double moments[VALUES][VALUES] = {0};
     for (int patch = 0; patch < TRAIN_COUNT * PATCHES; patch++) {
-        const uint8_t *corner = test->arrays.parts[SPLIT_TRAIN].pixels +
+        const uint8_t *corner = test->arrays.splits[SPLIT_TRAIN].pixels +
                                 (size_t)(patch / (SIDE / 2) * 2 * SIDE + patch % (SIDE / 2) * 2);
         double outputs[VALUES] = {0};
         for (int i = 0; i < VALUES * VALUES; i++) {
@@ -131,7 +131,7 @@ START_TEST(resuming_says_what_has_changed)
     ck_assert_ptr_nonnull(strstr(test->warning, "--epochs has changed from 3 to 4"));
     ck_assert_int_eq(test->outcome.epochs, 4);
 
-    ((uint8_t *)test->arrays.parts[SPLIT_TRAIN].pixels)[0]++;
+    ((uint8_t *)test->arrays.splits[SPLIT_TRAIN].pixels)[0]++;
     ASSERT_OK(run_trial(test));
     ck_assert_ptr_nonnull(strstr(test->warning, "the data has changed"));
 

@@ -25,27 +25,27 @@ static bool on_epoch(void *user, const epoch_result *result)
     return true;
 }
 
-static void make_part(dataset_arrays *arrays, dataset_split part, uint32_t count, int signal)
+static void make_split(dataset_arrays *arrays, dataset_split split, uint32_t count, int signal)
 {
     uint8_t *pixels = test_memory(count, (size_t)SIDE * SIDE);
     int32_t *labels = test_memory(count, sizeof *labels);
-    rng stream = rng_keyed(0, RANDOM_TRIAL, part, 0);
+    rng stream = rng_keyed(0, RANDOM_TRIAL, split, 0);
     for (uint32_t i = 0; i < count * SIDE * SIDE; i++) {
         uint32_t sample = i / (SIDE * SIDE), row = i / SIDE % SIDE;
         labels[sample] = (int32_t)(sample % CLASSES);
         pixels[i] = (uint8_t)(rng_below(&stream, 128) + (row / 3 == sample % CLASSES ? signal : 0));
     }
-    arrays->parts[part].count = count;
-    arrays->parts[part].pixels = pixels;
-    arrays->parts[part].labels = labels;
+    arrays->splits[split].count = count;
+    arrays->splits[split].pixels = pixels;
+    arrays->splits[split].labels = labels;
 }
 
 trial *new_trial(const char *out, int signal)
 {
     trial *test = test_memory(1, sizeof *test);
     test->arrays = (dataset_arrays){SIDE, SIDE, 1, CLASSES};
-    make_part(&test->arrays, SPLIT_TRAIN, TRAIN_COUNT, signal);
-    make_part(&test->arrays, SPLIT_TEST, TEST_COUNT, signal);
+    make_split(&test->arrays, SPLIT_TRAIN, TRAIN_COUNT, signal);
+    make_split(&test->arrays, SPLIT_TEST, TEST_COUNT, signal);
     test->watcher = (observer){on_progress, on_notice, test};
     test->job = (train_job){.arrays = &test->arrays,
                             .net_text = NET,

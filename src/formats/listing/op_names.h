@@ -2,6 +2,7 @@
 #ifndef FORMATS_LISTING_OP_NAMES_H
 #define FORMATS_LISTING_OP_NAMES_H
 
+#include "base/text.h"
 #include "formats/listing/listing.h"
 
 static inline bool op_is(const listing_node *item, const char *op)
@@ -13,15 +14,5 @@ static inline bool op_starts(const listing_node *item, const char *prefix)
 {
     return strncmp(item->op, prefix, strlen(prefix)) == 0;
 }
-
-/* `ops` ends with NULL. */
-static inline bool op_among(const listing_node *item, const char *const *ops)
-{
-    while (*ops && !op_is(item, *ops))
-        ops++;
-    return *ops != NULL;
-}
-
-#define OP_AMONG(item, ...) op_among(item, (const char *const[]){__VA_ARGS__, NULL})
 
 #endif

@@ -2,6 +2,7 @@
 #include "formats/listing/translate.h"
 
 #include "base/size.h"
+#include "base/text.h"
 #include "formats/listing/walk.h"
 #include "passes/passes.h"
 #include "passes/trials.h"
@@ -233,14 +234,10 @@ static bool add_input(walker *work, int listed, const shape *given)
 
 static const translation_rule *find_rule(const translation *format, const char *op)
 {
-    size_t length = strlen(op);
     for (const translation_rule *const *table = format->tables; *table; table++)
         for (const translation_rule *rule = *table; rule->ops; rule++)
-            for (const char *word = rule->ops; *word; word += strspn(word, " ")) {
-                if (strcspn(word, " ") == length && memcmp(word, op, length) == 0)
-                    return rule;
-                word += strcspn(word, " ");
-            }
+            if (word_among(op, rule->ops))
+                return rule;
     return NULL;
 }
 

@@ -5,9 +5,9 @@
 #ifndef LISTING_TRANSLATE_H
 #define LISTING_TRANSLATE_H
 
+#include "formats/format.h"
 #include "formats/listing/listing.h"
 #include "formats/load_options.h"
-#include "formats/sniff.h"
 #include "graph/builder.h"
 
 typedef struct translator translator;

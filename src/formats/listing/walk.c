@@ -135,7 +135,7 @@ static end_class classify_end(const listing *list, const listing_node *item, int
                                              "Save",        "Restore",  "Summary", "VarIsInit"};
     static const char *const training_parts[] = {"gradients", "loss", "accuracy", "entropy",
                                                  "save/"};
-    if (OP_AMONG(item, "NoOp", "Const", "Assert", "Switch"))
+    if (word_among(item->op, "NoOp Const Assert Switch"))
         return END_IDLE;
     for (size_t i = 0; i < COUNT_OF(idle_parts); i++)
         if (strstr(item->op, idle_parts[i]) && strcmp(item->op, "ReadVariableOp") != 0)
@@ -152,9 +152,8 @@ static end_class classify_end(const listing *list, const listing_node *item, int
             return END_IDLE;
         item = &list->nodes[source];
     }
-    return OP_AMONG(item, "Softmax", "LogSoftmax", "Sigmoid", "ArgMax", "TopKV2", "TopK")
-               ? END_OF_CLASSIFIER
-               : END_PLAIN;
+    return word_among(item->op, "Softmax LogSoftmax Sigmoid ArgMax TopKV2 TopK") ? END_OF_CLASSIFIER
+                                                                                 : END_PLAIN;
 }
 
 /* For each node: whether another reads it, and the longest path to it from an input, or 0. */

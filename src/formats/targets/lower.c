@@ -283,6 +283,6 @@ bool target_lower(graph *model, const target_profile *runtime, const observer *w
            (!(demands & TARGET_NO_LONE_SHIFT) ||
             (infer_graph(model, error) && lowering_walk(model, lower_shift, NULL, error) &&
              pass_simplify(model, error))) &&
-           (!(format_is_tensorflow(runtime->format) || runtime->format == FORMAT_TFLITE) ||
+           (!(format_of(runtime->format)->is_tensorflow || runtime->format == FORMAT_TFLITE) ||
             lowering_walk(model, lower_pool, NULL, error));
 }

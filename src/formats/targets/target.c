@@ -85,14 +85,6 @@ target_kind target_for_format(target_kind kind, model_format format)
     return TARGET_CNN;
 }
 
-bool target_find(const char *name, target_kind *kind)
-{
-    for (*kind = TARGET_TFLITE; *kind < TARGET_TENSORFLOW; ++*kind)
-        if (strcmp(name, targets[*kind].name) == 0)
-            return true;
-    return false;
-}
-
 bool target_check_options(const target_profile *runtime, model_format format, dtype weights,
                           dtype boundary, int64_t batch, cnn_error *error)
 {
@@ -101,7 +93,7 @@ bool target_check_options(const target_profile *runtime, model_format format, dt
         return runtime->format == FORMAT_SAVED_MODEL
                    ? FAIL(error, CNN_ERROR_ARGUMENT, "%s loads a SavedModel", title)
                    : FAIL(error, CNN_ERROR_ARGUMENT, "%s loads a .%s%s", title,
-                          model_format_name(runtime->format),
+                          format_of(runtime->format)->name,
                           runtime->formats & TARGET_BIT(FORMAT_ONNX) ? " or a .onnx" : "");
     if ((runtime->demands & TARGET_FLOAT_WEIGHTS) && weights != DTYPE_F32)
         return FAIL(error, CNN_ERROR_ARGUMENT, "%s has no kernels for float16 or int8 weights%s",

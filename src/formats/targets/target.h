@@ -3,7 +3,7 @@
 #ifndef FORMATS_TARGETS_TARGET_H
 #define FORMATS_TARGETS_TARGET_H
 
-#include "formats/sniff.h"
+#include "formats/format.h"
 #include "graph/tensor.h"
 
 /* Those from TARGET_TFLITE to TARGET_TF_SERVING are in the order of CNN_TARGETS. */
@@ -59,8 +59,6 @@ const target_profile *target_of(target_kind kind);
 /* The row for a file of this format: that of `kind`, or for TARGET_CNN and TARGET_OF_FILE the usual
  * one. */
 target_kind target_for_format(target_kind kind, model_format format);
-/* False if no target that a user can ask for has this name. */
-bool target_find(const char *name, target_kind *kind);
 
 /* Refuses a format, quantised weights in float layers, a type of input or a batch size that the
  * target is known to reject or to get wrong. A batch of 0 is the model's own. */

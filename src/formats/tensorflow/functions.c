@@ -282,7 +282,7 @@ static bool inline_conditional(inliner *work, int index, const int *functions)
 static bool inline_node(inliner *work, int index)
 {
     const listing_node *item = &work->list->nodes[index];
-    if (OP_AMONG(item, "If", "StatelessIf")) {
+    if (word_among(item->op, "If StatelessIf")) {
         int branches[] = {find_function(work, item, "else_branch"),
                           find_function(work, item, "then_branch")};
         return branches[0] < 0 || branches[1] < 0 || item->input_count == 0 ||

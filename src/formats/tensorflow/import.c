@@ -25,17 +25,15 @@ static const translation *find_translation(const char *op)
             if (strcmp(entry->op, op) == 0)
                 return entry;
     /* These give their first input, whatever else they do with the others. */
-    if (OP_AMONG(&(listing_node){.op = op}, "PlaceholderWithDefault", "ReadVariableOp",
-                 "StopGradient", "PreventGradient", "Snapshot", "CheckNumerics", "EnsureShape",
-                 "Print"))
+    if (word_among(op, "PlaceholderWithDefault ReadVariableOp StopGradient PreventGradient "
+                       "Snapshot CheckNumerics EnsureShape Print"))
         return &passing_translation;
     return NULL;
 }
 
 bool tensorflow_knows_op(const char *op)
 {
-    return find_translation(op) || OP_AMONG(&(listing_node){.op = op}, "Placeholder",
-                                            "PlaceholderV2", "NoOp", "Switch", "Merge");
+    return find_translation(op) || word_among(op, "Placeholder PlaceholderV2 NoOp Switch Merge");
 }
 
 static void *allocate(importer *reader, int count, size_t size)

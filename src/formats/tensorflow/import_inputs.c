@@ -4,14 +4,14 @@
 
 static bool is_pipeline(const listing_node *item)
 {
-    return OP_AMONG(item, "IteratorGetNext", "IteratorGetNextSync") ||
+    return word_among(item->op, "IteratorGetNext IteratorGetNextSync") ||
            op_starts(item, "QueueDequeue") || op_starts(item, "ParseExample");
 }
 
 bool is_source_node(const listing *list, const listing_node *item)
 {
     if (!op_is(item, "PlaceholderWithDefault"))
-        return OP_AMONG(item, "Placeholder", "PlaceholderV2") || is_pipeline(item);
+        return word_among(item->op, "Placeholder PlaceholderV2") || is_pipeline(item);
     /* A picture with a constant for a default is still the model's input. */
     int fallback = item->input_count > 0 ? item->inputs[0].tensor : NO_TENSOR;
     return fallback != NO_TENSOR && list->tensors[fallback].value &&

@@ -1,4 +1,5 @@
 /* Says why a graph cannot be imported, in one message that names everything that is missing. */
+#include "formats/missing.h"
 #include "formats/tensorflow/importer.h"
 
 #include "formats/tensorflow/variables.h"
@@ -40,20 +41,10 @@ static bool check_frozen(const importer *reader)
                 count, count == 1 ? "" : "s", example);
 }
 
-/* Appends the name to the list in `text` unless it is in `seen`. */
-static bool list_once(name_map *seen, const char *name, cnn_error *text, cnn_error *error)
-{
-    if (name_map_find(seen, name, strlen(name)) >= 0)
-        return true;
-    error_append(text, "%s%s", seen->count > 0 ? ", " : "", name);
-    return name_map_put(seen, name, 0, error);
-}
-
 /* Sparse features, tables and hashing occur only in columns that are not numeric. Such a model
  * counts as the wrong kind, not as unsupported, since copying its nodes is no way out either. */
-static bool check_columns(importer *reader, name_map *seen)
+static bool check_columns(importer *reader, missing_names *missing)
 {
-    cnn_error names = {0};
     for (int i = 0; i < reader->list->node_count; i++) {
         const imported_node *item = &reader->nodes[i];
         bytes column = is_missing(item) ? column_of_node(item->node) : (bytes){0};
@@ -61,13 +52,13 @@ static bool check_columns(importer *reader, name_map *seen)
             continue;
         const char *name = region_format(&reader->scratch, reader->error, "'%.*s'",
                                          (int)column.size, (const char *)column.data);
-        if (!name || !list_once(seen, name, &names, reader->error))
+        if (!name || !missing_add(missing, name, reader->error))
             return false;
     }
-    return seen->count == 0 ||
+    return missing->seen.count == 0 ||
            FAIL(reader->error, CNN_ERROR_INVALID,
                 "only numeric feature columns are supported, and these are categorical: %s",
-                names.message);
+                missing->list.message);
 }
 
 /* What flows out of a node, as far as augmentation goes. */
@@ -84,7 +75,7 @@ typedef struct augmentation {
 
 static bool is_layer(const listing_node *item)
 {
-    return OP_AMONG(item, "Conv2D", "DepthwiseConv2dNative", "MatMul");
+    return word_among(item->op, "Conv2D DepthwiseConv2dNative MatMul");
 }
 
 /* The length of the scope that two names share, with its last slash. */
@@ -138,7 +129,7 @@ static bool find_augmentation(importer *reader, augmentation *result)
         } else if (now.is_image && result->end && op_starts(original, "Resize")) {
             result->end = original;
         }
-        now.is_image &= !is_layer(original) && !OP_AMONG(original, "Shape", "Size", "Rank");
+        now.is_image &= !is_layer(original) && !word_among(original->op, "Shape Size Rank");
         flows[reader->order[i]] = now;
     }
     return flows != NULL;
@@ -158,9 +149,8 @@ static bool refuse_augmentation(const listing_node *end, const char *ops, cnn_er
     return false;
 }
 
-static bool check_ops(importer *reader, name_map *seen)
+static bool check_ops(importer *reader, missing_names *missing)
 {
-    cnn_error names = {0};
     const listing_node *first = NULL, *decoder = NULL;
     bool after_layer = false;
     for (int i = 0; i < reader->list->node_count; i++) {
@@ -173,7 +163,7 @@ static bool check_ops(importer *reader, name_map *seen)
         if (!is_missing(item))
             continue;
         first = first ? first : item->node;
-        if (!list_once(seen, item->node->op, &names, reader->error))
+        if (!missing_add(missing, item->node->op, reader->error))
             return false;
     }
     if (!first)
@@ -182,16 +172,8 @@ static bool check_ops(importer *reader, name_map *seen)
     if (!find_augmentation(reader, &random))
         return false;
     if (random.found)
-        return refuse_augmentation(random.end, names.message, reader->error);
-    error_set(reader->error, CNN_ERROR_UNSUPPORTED,
-              "the model needs ops that cnn cannot run: %s (the first is node '%s'); ",
-              names.message, first->name);
-    if (decoder)
-        error_append(reader->error, "to start after the image is read, give --input '%s'",
-                     decoder->name);
-    else
-        error_append(reader->error, "--input and --output can cut them off");
-    return false;
+        return refuse_augmentation(random.end, missing->list.message, reader->error);
+    return missing_refuse_ops(missing, first->name, decoder ? decoder->name : NULL, reader->error);
 }
 
 bool import_check_needed(importer *reader)
@@ -199,8 +181,9 @@ bool import_check_needed(importer *reader)
     for (int i = 0; i < reader->list->node_count; i++)
         if (reader->nodes[i].needed && !check_links(reader, &reader->nodes[i]))
             return false;
-    name_map seen = {0};
-    bool ok = check_frozen(reader) && check_columns(reader, &seen) && check_ops(reader, &seen);
-    name_map_free(&seen);
+    missing_names missing = {0};
+    bool ok =
+        check_frozen(reader) && check_columns(reader, &missing) && check_ops(reader, &missing);
+    name_map_free(&missing.seen);
     return ok;
 }

@@ -53,21 +53,21 @@ static bool is_training_op(const listing_node *item)
 
 static bool starts_layer(const listing_node *item)
 {
-    return OP_AMONG(item, "Conv2D", "DepthwiseConv2dNative", "MatMul", "Softmax");
+    return word_among(item->op, "Conv2D DepthwiseConv2dNative MatMul Softmax");
 }
 
 static bool continues_layer(const listing_node *item)
 {
-    return OP_AMONG(item, "BiasAdd", "Add", "AddV2", "AddN", "Relu", "Relu6", "AvgPool", "MaxPool",
-                    "Mean", "Squeeze", "Identity", "Merge") ||
+    return word_among(
+               item->op,
+               "BiasAdd Add AddV2 AddN Relu Relu6 AvgPool MaxPool Mean Squeeze Identity Merge") ||
            op_starts(item, "FusedBatchNorm");
 }
 
 static bool keeps_meaning(const imported_node *item)
 {
     return item->how == &passing_translation ||
-           OP_AMONG(item->node, "Identity", "IdentityN", "Reshape", "Squeeze", "ExpandDims",
-                    "Cast");
+           word_among(item->node->op, "Identity IdentityN Reshape Squeeze ExpandDims Cast");
 }
 
 /* A widely copied script for freezing Keras models adds softmax[0], softmax[1] and so on, meaning
@@ -90,7 +90,7 @@ static bool is_later_row_of_softmax(const importer *reader, const imported_node 
 
 static bool picks_from_scores(const importer *reader, const imported_node *item)
 {
-    return OP_AMONG(item->node, "ArgMax", "TopK", "TopKV2") || is_row_of_softmax(reader, item);
+    return word_among(item->node->op, "ArgMax TopK TopKV2") || is_row_of_softmax(reader, item);
 }
 
 /* Labels are the sources that reach no layer. Returns whether the graph has any use for them. */
@@ -139,11 +139,11 @@ static void describe_result(const importer *reader, const imported_node *item, c
         result->meaning = MEANING_SIGMOID;
     else if (picks_from_scores(reader, item))
         result->meaning = MEANING_CLASS;
-    result->is_layer = starts_layer(item->node) || OP_AMONG(item->node, "Sigmoid", "ArgMax") ||
+    result->is_layer = starts_layer(item->node) || word_among(item->node->op, "Sigmoid ArgMax") ||
                        (result->is_layer && continues_layer(item->node));
     if (is_training_op(item->node) || item->dead)
         result->flow = FLOW_TRAINING;
-    else if (OP_AMONG(item->node, "Shape", "ShapeN", "Size", "Rank") ||
+    else if (word_among(item->node->op, "Shape ShapeN Size Rank") ||
              is_later_row_of_softmax(reader, item))
         result->flow = FLOW_CONSTANT;
     /* What follows a dangling input must stay a candidate, so that the fault is reported. */
@@ -216,7 +216,7 @@ static int logits_behind(const importer *reader, int index)
 {
     const imported_node *item = producer_of(reader, index);
     while (item->input_count > 0 &&
-           (keeps_meaning(item) || OP_AMONG(item->node, "Softmax", "LogSoftmax", "Sigmoid"))) {
+           (keeps_meaning(item) || word_among(item->node->op, "Softmax LogSoftmax Sigmoid"))) {
         index = item->inputs[0];
         item = producer_of(reader, index);
     }

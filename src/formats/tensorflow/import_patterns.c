@@ -56,11 +56,11 @@ static bool combine_scalars(const listing_node *item, double a, double b, double
         *result = a != 0 && b != 0;
     else if (op_is(item, "LogicalOr"))
         *result = a != 0 || b != 0;
-    else if (OP_AMONG(item, "Equal", "NotEqual"))
+    else if (word_among(item->op, "Equal NotEqual"))
         *result = (a == b) == op_is(item, "Equal");
-    else if (OP_AMONG(item, "Less", "GreaterEqual"))
+    else if (word_among(item->op, "Less GreaterEqual"))
         *result = (a < b) == op_is(item, "Less");
-    else if (OP_AMONG(item, "Greater", "LessEqual"))
+    else if (word_among(item->op, "Greater LessEqual"))
         *result = (a > b) == op_is(item, "Greater");
     else if (op_is(item, "Sub"))
         *result = a - b;
@@ -84,7 +84,7 @@ static imported_tensor evaluate(const importer *reader, const imported_node *ite
     if (item->input_count == 0 || !reader->tensors[item->inputs[0]].known)
         return result;
     result = reader->tensors[item->inputs[0]];
-    if (item->how == &passing_translation || OP_AMONG(item->node, "Identity", "Squeeze", "Reshape"))
+    if (item->how == &passing_translation || word_among(item->node->op, "Identity Squeeze Reshape"))
         return result;
     if (op_is(item->node, "LogicalNot")) {
         result.value = result.value == 0;
@@ -166,7 +166,7 @@ static const listing_node *find_noise(const importer *reader, int index, int dep
     const imported_node *item = producer_of(reader, index);
     if (op_starts(item->node, "RandomUniform") || op_starts(item->node, "StatelessRandomUniform"))
         return item->node;
-    if (depth == 0 || item->input_count != 2 || !OP_AMONG(item->node, "Add", "AddV2", "Mul"))
+    if (depth == 0 || item->input_count != 2 || !word_among(item->node->op, "Add AddV2 Mul"))
         return NULL;
     const listing_node *noise = find_noise(reader, item->inputs[0], depth - 1);
     return noise ? noise : find_noise(reader, item->inputs[1], depth - 1);
@@ -178,7 +178,7 @@ static const listing_node *find_mask_noise(const importer *reader, int index)
     const imported_node *item = producer_of(reader, index);
     if (op_is(item->node, "Cast") && item->input_count == 1)
         item = producer_of(reader, item->inputs[0]);
-    return OP_AMONG(item->node, "Floor", "GreaterEqual") && item->input_count > 0
+    return word_among(item->node->op, "Floor GreaterEqual") && item->input_count > 0
                ? find_noise(reader, item->inputs[0], MAX_MASK_DEPTH)
                : NULL;
 }
@@ -187,7 +187,7 @@ static const listing_node *find_mask_noise(const importer *reader, int index)
 static void skip_dropout(const importer *reader, imported_node *item, int mask, int scaled)
 {
     imported_node *scaling = producer_of(reader, item->inputs[scaled]);
-    if (scaling->input_count != 2 || !OP_AMONG(scaling->node, "RealDiv", "Div", "Mul") ||
+    if (scaling->input_count != 2 || !word_among(scaling->node->op, "RealDiv Div Mul") ||
         reader->list->tensors[scaling->inputs[1]].shape.rank > 0)
         return;
     const listing_node *noise = find_mask_noise(reader, item->inputs[mask]);
@@ -217,7 +217,7 @@ static bool is_plain_convolution(const imported_node *item)
     static const int64_t ones[] = {1, 1, 1, 1};
     const int64_t *strides = listing_attribute_integers(item->node, "strides", 4);
     const int64_t *dilations = listing_attribute_integers(item->node, "dilations", 4);
-    return OP_AMONG(item->node, "Conv2D", "DepthwiseConv2dNative") && item->input_count == 2 &&
+    return word_among(item->node->op, "Conv2D DepthwiseConv2dNative") && item->input_count == 2 &&
            strides && memcmp(strides, ones, sizeof ones) == 0 &&
            (!dilations || memcmp(dilations, ones, sizeof ones) == 0) &&
            strcmp(listing_attribute_text(item->node, "padding", ""), "VALID") == 0 &&
@@ -254,11 +254,11 @@ static bool is_idle_resize(const importer *reader, const imported_node *item)
 static bool find_pattern(importer *reader, imported_node *item)
 {
     const listing_node *original = item->node;
-    if (OP_AMONG(original, "Switch", "RefSwitch"))
+    if (word_among(original->op, "Switch RefSwitch"))
         take_switch(reader, item);
     else if (op_is(original, "Mul") && item->input_count == 2)
         skip_dropout(reader, item, 1, 0);
-    else if (OP_AMONG(original, "Select", "SelectV2") && item->input_count == 3)
+    else if (word_among(original->op, "Select SelectV2") && item->input_count == 3)
         take_select(reader, item);
     else if (op_is(original, "BatchToSpaceND") && item->input_count == 3)
         return find_dilation(reader, item);
@@ -272,7 +272,7 @@ bool import_find_patterns(importer *reader)
 {
     for (int i = 0; i < reader->list->node_count; i++) {
         imported_node *item = &reader->nodes[reader->order[i]];
-        if (OP_AMONG(item->node, "Merge", "RefMerge"))
+        if (word_among(item->node->op, "Merge RefMerge"))
             take_merge(reader, item);
         else
             item->dead = has_dead_input(reader, item->node);

@@ -2,10 +2,10 @@
 #ifndef FORMATS_TENSORFLOW_IMPORTER_H
 #define FORMATS_TENSORFLOW_IMPORTER_H
 
+#include "formats/format.h"
 #include "formats/listing/listing.h"
 #include "formats/listing/op_names.h"
 #include "formats/load_options.h"
-#include "formats/sniff.h"
 #include "graph/builder.h"
 
 typedef struct importer importer;

@@ -4,9 +4,9 @@
 #define FORMATS_TENSORFLOW_TENSORFLOW_H
 
 #include "base/buffer.h"
+#include "formats/format.h"
 #include "formats/listing/listing.h"
 #include "formats/load_options.h"
-#include "formats/sniff.h"
 
 /* The linked listing of a model in one of TensorFlow's four formats. A .pb or .pbtxt is listed as
  * it is. A SavedModel or checkpoint is listed as if frozen: its variables are constants, its

@@ -15,7 +15,7 @@ enum {
 
 bool is_variable(const listing_node *item)
 {
-    return OP_AMONG(item, "Variable", "VariableV2", "VarHandleOp");
+    return word_among(item->op, "Variable VariableV2 VarHandleOp");
 }
 
 bool has_variables(const listing *list)
@@ -38,7 +38,7 @@ static void find_assignments(const listing *list, listing_node **targets)
     for (int i = 0; i < list->node_count; i++) {
         const listing_node *item = &list->nodes[i];
         listing_node *variable = input_node(list, item, 0);
-        if (!OP_AMONG(item, "Assign", "AssignVariableOp") || !variable || !is_variable(variable))
+        if (!word_among(item->op, "Assign AssignVariableOp") || !variable || !is_variable(variable))
             continue;
         for (int step = 0, which = 1; step < MAX_IDENTITIES; step++, which = 0) {
             const listing_node *source = input_node(list, item, which);

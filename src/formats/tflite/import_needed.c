@@ -1,4 +1,6 @@
 /* Finds the operators between the ends that were asked for, and names those that we cannot run. */
+#include "base/size.h"
+#include "formats/missing.h"
 #include "formats/tflite/importer.h"
 
 #include "base/suggest.h"
@@ -76,15 +78,6 @@ bool import_is_needed(const importer *state, const tflite_operator *item)
     return item->outputs.count == 0 && !state->is_cut;
 }
 
-/* Adds a name to the text, once. */
-static bool note_missing(const char *name, name_map *seen, buffer *text, cnn_error *error)
-{
-    if (name_map_find(seen, name, strlen(name)) >= 0)
-        return true;
-    buffer_printf(text, "%s%s", text->size > 0 ? ", " : "", name);
-    return name_map_put(seen, name, 0, error) && buffer_check(text, error);
-}
-
 /* The last operator that decodes or resizes before the first layer, if starting there would leave
  * out one that we cannot run; or NULL. */
 static const tflite_operator *find_image_reader(const importer *state)
@@ -107,32 +100,24 @@ static const tflite_operator *find_image_reader(const importer *state)
     return found;
 }
 
-static bool refuse(const importer *state, const char *missing)
-{
-    const tflite_operator *reader = find_image_reader(state);
-    error_set(state->error, CNN_ERROR_UNSUPPORTED, "the model has ops that cnn cannot run: %s; ",
-              missing);
-    if (reader)
-        error_append(state->error, "to start after the image is read, give --input '%s'",
-                     tflite_operator_name(state->subgraph, reader));
-    else
-        error_append(state->error, "--input and --output can cut them off");
-    return false;
-}
-
 static bool require_operators(const importer *state)
 {
-    name_map seen = {0};
-    buffer missing = {0};
+    const tflite_subgraph *subgraph = state->subgraph;
+    const tflite_operator *first = NULL;
+    missing_names missing = {0};
     bool ok = true;
-    for (int i = 0; ok && i < state->subgraph->operator_count; i++) {
-        const tflite_operator *item = &state->subgraph->operators[i];
-        if (import_is_needed(state, item) && !tflite_import_rule(item->code.builtin))
-            ok = note_missing(item->code.name, &seen, &missing, state->error);
+    FOR_EACH (const tflite_operator, item, subgraph->operators, subgraph->operator_count)
+        if (ok && import_is_needed(state, item) && !tflite_import_rule(item->code.builtin)) {
+            first = first ? first : item;
+            ok = missing_add(&missing, item->code.name, state->error);
+        }
+    if (ok && first) {
+        const tflite_operator *reader = find_image_reader(state);
+        ok = missing_refuse_ops(&missing, tflite_operator_name(subgraph, first),
+                                reader ? tflite_operator_name(subgraph, reader) : NULL,
+                                state->error);
     }
-    ok = ok && (missing.size == 0 || refuse(state, buffer_text(&missing)));
-    name_map_free(&seen);
-    buffer_free(&missing);
+    name_map_free(&missing.seen);
     return ok;
 }
 

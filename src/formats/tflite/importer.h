@@ -3,8 +3,8 @@
 #ifndef FORMATS_TFLITE_IMPORTER_H
 #define FORMATS_TFLITE_IMPORTER_H
 
+#include "formats/format.h"
 #include "formats/load_options.h"
-#include "formats/sniff.h"
 #include "formats/tflite/contents.h"
 #include "graph/builder.h"
 

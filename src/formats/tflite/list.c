@@ -171,8 +171,9 @@ static bool fill(listing *list, bytes file, cnn_error *error)
     return list_io(list, contents, error);
 }
 
-listing *tflite_list(bytes file, cnn_error *error)
+listing *tflite_list(bytes file, const char *path, cnn_error *error)
 {
+    (void)path;
     listing *list = listing_new(LISTING_TFLITE, error);
     if (list && !fill(list, file, error)) {
         listing_free(list);

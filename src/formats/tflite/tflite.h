@@ -13,8 +13,8 @@ struct load_options;
 bool tflite_recognise(bytes file);
 
 /* Fails only if the file's structure is damaged; faults of the model are left for `check` to name.
- * The listing points into `file`, which must outlive it. */
-struct listing *tflite_list(bytes file, cnn_error *error);
+ * The listing points into `file`, which must outlive it; `path` is not needed. */
+struct listing *tflite_list(bytes file, const char *path, cnn_error *error);
 
 /* The first subgraph, with the labels and pixel range of the metadata. Constants point into
  * `file`, which must outlive the graph: store its mapping in the graph's `file`. Weights that are

@@ -57,8 +57,8 @@ static size_t lay_out_scratch(const op_site *site, winograd_plan *plan)
         layer_reserve(&plan->bias_floats, out);
         plan->biases_at =
             layer_reserve(&used, (uint64_t)MAX(plan->parts, plan->stage_parts) * plan->bias_floats);
-        plan->staging_floats = winograd_staging_floats(plan);
-        plan->staging_at = layer_reserve(&used, threads * plan->staging_floats);
+        plan->tap_buffer_floats = winograd_tap_buffer_floats(plan);
+        plan->tap_buffer_at = layer_reserve(&used, threads * plan->tap_buffer_floats);
     }
     return used;
 }

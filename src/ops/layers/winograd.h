@@ -48,7 +48,7 @@ typedef struct winograd_plan {
 
     /* Offsets into the scratch memory, which starts with the transformed filter. */
     size_t shared_at, blocks_at, block_floats, sums_at, sum_floats, biases_at, bias_floats,
-        staging_at, staging_floats;
+        tap_buffer_at, tap_buffer_floats;
 } winograd_plan;
 
 /* Picks the form, the block, the slices and the tasks for a thread. */
@@ -58,7 +58,7 @@ winograd_plan winograd_arrange(const op_site *site, const geometry *sizes,
                                const conv_estimate *chosen);
 
 /* The floats that winograd_transpose_piece needs for each thread. */
-size_t winograd_staging_floats(const winograd_plan *plan);
+size_t winograd_tap_buffer_floats(const winograd_plan *plan);
 
 /* The filter is transformed in pieces, which are independent tasks. */
 size_t winograd_piece_rows(const winograd_pass *pass, size_t threads);

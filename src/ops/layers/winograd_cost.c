@@ -16,6 +16,10 @@ static const double FETCHED_AHEAD = 0.85;
  * assumption for two barriers. */
 static const double SHARED_TRANSFORM_CYCLES = 6, BARRIER_CYCLES = 12000;
 
+/* A staged pass moves its filter this often for each product, and a rounded filter costs this
+ * fraction of that. Its transformed tiles stay in the last cache up to this many floats. */
+static const double STAGED_MOVES = 2.5, ROUNDED_FRACTION = 0.6, SHARED_CACHE_FLOATS = 6e6;
+
 static const winograd_form forms[] = {{2, 3}, {4, 3}, {6, 3}, {2, 5}, {4, 5}};
 static const size_t blocks[] = {24, 48, 96}; /* tiles */
 
@@ -117,7 +121,7 @@ static double staged_cycles(const op_site *site, const winograd_plan *plan, bool
                          (double)(plan->tiles_down * divide_up(pass.all, kernels->lanes));
     double transforms = vectors * (double)plan->tiles_across * SHARED_TRANSFORM_CYCLES;
 
-    if (tiles * (double)plan->positions * (double)(pass.from + pass.all) > 3 * LARGE_FILTER_FLOATS)
+    if (tiles * (double)plan->positions * (double)(pass.from + pass.all) > SHARED_CACHE_FLOATS)
         transforms *= LARGE_FILTER_CYCLES / FILTER_CYCLES;
 
     double weights = (double)pass.from * (double)pass.to, task = 0;
@@ -126,7 +130,8 @@ static double staged_cycles(const op_site *site, const winograd_plan *plan, bool
                HALF_PAIRS_CYCLES / (double)kernels->lanes;
     }
     task += pass.products * conv_product_cycles(kernels, tiles, pass.depth, pass.to) +
-            pass.products * 2.5 * (plan->rounded ? 0.6 : 1) * weights * pass.filter_cycles;
+            pass.products * STAGED_MOVES * (plan->rounded ? ROUNDED_FRACTION : 1) * weights *
+                pass.filter_cycles;
     double rounds = (double)divide_up(plan->positions * plan->slices, plan->shares);
     return transforms + (rounds * task + BARRIER_CYCLES) / (double)plan->positions;
 }

@@ -49,14 +49,14 @@ static piece piece_of(const winograd_plan *plan, const winograd_pass *side, size
     return result;
 }
 
-static size_t staged_tap_floats(const winograd_plan *plan)
+static size_t tap_floats(const winograd_plan *plan)
 {
     return layer_odd_stride(MOST_PIECE_ROWS * plan->backward.filter.width);
 }
 
-size_t winograd_staging_floats(const winograd_plan *plan)
+size_t winograd_tap_buffer_floats(const winograd_plan *plan)
 {
-    return (size_t)plan->form.taps * (size_t)plan->form.taps * staged_tap_floats(plan);
+    return (size_t)plan->form.taps * (size_t)plan->form.taps * tap_floats(plan);
 }
 
 static void transform_piece(const winograd_plan *plan, const compute *target,
@@ -83,14 +83,14 @@ void winograd_transpose_piece(const op_call *call, size_t index, int thread)
     winograd_filters *filters = &part.filters;
     size_t out = plan->sizes.out_channels;
     const float *filter = (const float *)call->inputs[1] + part.column * out + part.row;
-    float *staged =
-        (float *)call->scratch + plan->staging_at + (size_t)thread * plan->staging_floats;
+    float *taps =
+        (float *)call->scratch + plan->tap_buffer_at + (size_t)thread * plan->tap_buffer_floats;
     for (size_t tap = 0; tap < (size_t)plan->form.taps * (size_t)plan->form.taps; tap++)
         kernels->transpose(filter + tap * filters->tap_stride, out, filters->columns, filters->rows,
-                           staged + tap * staged_tap_floats(plan), filters->value_row);
-    filters->tap_stride = staged_tap_floats(plan);
+                           taps + tap * tap_floats(plan), filters->value_row);
+    filters->tap_stride = tap_floats(plan);
     filters->filter_row = filters->value_row;
-    transform_piece(plan, &call->site->compute, filters, staged);
+    transform_piece(plan, &call->site->compute, filters, taps);
 }
 
 static void gradient_task(void *argument, size_t task, int thread)

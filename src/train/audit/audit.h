@@ -42,7 +42,7 @@ static inline bool findings_add(findings *list, finding item, cnn_error *error)
 }
 
 typedef struct audited {
-    dataset_split part;
+    dataset_split split;
     uint32_t index;
     int label;
     bool is_test; /* a split by the seed does not count */
@@ -56,9 +56,9 @@ static inline uint32_t audited_count(const dataset *data)
 static inline audited audited_at(const dataset *data, uint32_t number)
 {
     bool later = number >= data->counts[SPLIT_TRAIN];
-    dataset_split part = later ? SPLIT_TEST : SPLIT_TRAIN;
+    dataset_split split = later ? SPLIT_TEST : SPLIT_TRAIN;
     uint32_t index = later ? number - data->counts[SPLIT_TRAIN] : number;
-    return (audited){part, index, dataset_label(data, part, index), later && !data->was_split};
+    return (audited){split, index, dataset_label(data, split, index), later && !data->was_split};
 }
 
 /* Finds the pictures that are the same but for their size or compression, in n log n time. */

@@ -51,7 +51,7 @@ static void shrink_task(void *shared, size_t task, int thread)
     search *job = shared;
     thumbnail *result = &job->thumbnails[job->first + task];
     audited which = audited_at(job->env->data, job->first + (uint32_t)task);
-    image picture = dataset_picture(job->env->data, which.part, which.index);
+    image picture = dataset_picture(job->env->data, which.split, which.index);
     uint8_t pixels[CELLS * 3];
     image small = {SIDE, SIDE, picture.channels, pixels};
     cnn_error unused;

@@ -38,8 +38,8 @@ static bool write_picture(buffer *out, const dataset *data, const finding *item,
                           cnn_error *error)
 {
     audited which = audited_at(data, number);
-    image picture = dataset_picture(data, which.part, which.index);
-    const char *file = dataset_file(data, which.part, which.index);
+    image picture = dataset_picture(data, which.split, which.index);
+    const char *file = dataset_file(data, which.split, which.index);
     buffer_printf(out, "<figure>");
     if (!page_picture(out, &picture, THUMBNAIL_SIDE, data->labels[which.label], error))
         return false;

@@ -181,7 +181,7 @@ END_TEST
 START_TEST(the_listing_has_the_files_own_words)
 {
     buffer file = written(OP_CONV);
-    listing *list = tflite_list(contents_of(&file), &test_error);
+    listing *list = tflite_list(contents_of(&file), NULL, &test_error);
     ASSERT_OK(list);
     ck_assert_int_eq(list->fault_count, 0);
     ck_assert_int_eq(list->node_count, 2);
@@ -221,7 +221,7 @@ START_TEST(damaged_files_fail_with_a_message_or_can_be_written_again)
         memcpy(damaged, file.data, file.size);
         for (int i = 0; i <= trial % 3; i++)
             damaged[rng_below(&stream, (uint32_t)file.size)] ^= 1U << rng_below(&stream, 8);
-        listing_free(tflite_list((bytes){damaged, file.size}, &test_error));
+        listing_free(tflite_list((bytes){damaged, file.size}, NULL, &test_error));
         test_error.message[0] = '\0';
         graph *model = tflite_read((bytes){damaged, file.size}, &test_error);
         buffer again = {0};
@@ -288,7 +288,7 @@ START_TEST(one_object_behind_many_offsets_is_refused)
     flat_add_list(&file, flat_link(&file, subgraph, SUBGRAPH_INPUTS), NULL, count, FLAT_WORD);
     for (size_t link = links; link < links + count * FLAT_WORD; link += FLAT_WORD)
         memcpy(file.data + link, &(uint32_t){(uint32_t)(subgraph - link)}, FLAT_WORD);
-    ASSERT_FAILS(tflite_list(contents_of(&file), &test_error), "too many times");
+    ASSERT_FAILS(tflite_list(contents_of(&file), NULL, &test_error), "too many times");
     buffer_free(&file);
 }
 END_TEST
