@@ -97,17 +97,29 @@ INLINE void multiply_tile(const gemm_panel *panel, size_t row, tile_shape tile)
         sums[i][j] = i ? sums[0][j]
                        : vec_get_or(panel->bias, (size_t)j * LANES, lanes_of(panel, tile, j), 0);
 
+    /* The residual is read last, and its rows lie too far apart for the CPU to foresee. */
+    if (panel->residual) {
+        EACH_SUM (tile)
+            __builtin_prefetch(panel->residual + (row + (size_t)i) * c_row + (size_t)j * LANES, 0,
+                               2);
+    }
+
     size_t pairs = block->depth / 2;
-    /* Short tiles are few, so each has to fetch more of a wide panel. */
+    /* Short tiles are few, so each has to fetch more of a wide panel. Memory then limits them, and
+     * it delivers more to four streams, one in each quarter of those lines, than to one. */
     const size_t lines = PANEL > LINE_FLOATS && tile.rows < TILE_ROWS ? 2 : 1;
     const float *soon = take_lines(panel->soon, lines * pairs);
-    const size_t advance = soon ? lines * LINE_FLOATS : 0;
-    for (soon = soon ? soon : c; pairs; pairs--, soon += advance) {
+    const size_t advance = soon ? LINE_FLOATS : 0, half = pairs * advance;
+    soon = soon ? soon : c;
+    for (const float *other = soon + pairs / 2 * advance; pairs; pairs--) {
         __builtin_prefetch(soon, 0, 2);
         multiply_step(panel, tile, a, &b, sums);
         if (lines > 1)
-            __builtin_prefetch(soon + advance / 2, 0, 2);
+            __builtin_prefetch(soon + half, 0, 2);
         multiply_step(panel, tile, a, &b, sums);
+        const float *next = soon + advance;
+        soon = lines > 1 ? other : next;
+        other = next;
     }
     if (block->depth % 2)
         multiply_step(panel, tile, a, &b, sums);

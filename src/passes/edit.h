@@ -63,6 +63,19 @@ int add_derived_constant(graph *model, int owner, const char *role, dtype type, 
  */
 bool node_is_border(const graph *model, const node *item, int32_t widest, window *border);
 
+/* Whether no position of a pool's window lies wholly in its explicit padding. */
+static inline bool window_always_meets_image(const window *frame)
+{
+    return frame->before[0] < frame->size[0] && frame->after[0] < frame->size[0] &&
+           frame->before[1] < frame->size[1] && frame->after[1] < frame->size[1];
+}
+
+/* `item` may be NULL. */
+static inline bool node_is_never_negative(const node *item)
+{
+    return item && (item->op == OP_RELU || item->op == OP_RELU6 || item->op == OP_SIGMOID);
+}
+
 /* Makes the newest node the first. */
 void move_last_node_first(graph *model);
 

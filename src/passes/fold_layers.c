@@ -1,4 +1,4 @@
-/* Folds batch norm, arithmetic on channels and zero padding into convolution and dense nodes. */
+/* Folds batch norm, arithmetic on channels and zero padding into the layers beside them. */
 #include "base/size.h"
 #include "ops/operands.h"
 #include "passes/edit.h"
@@ -163,6 +163,15 @@ static bool shift_bias(graph *model, node *layer, const line *lines, cnn_error *
     return node_set_input(model, layer, 2, index, error);
 }
 
+/* A max-pool ignores its padding, which comes to the same as zeros where no input is below them. */
+static bool pools_alike(const folder *work, const node *pad, const window *padded)
+{
+    int source = work->uses[pad->inputs[0]].producer;
+    return source != NO_NODE && node_is_never_negative(&work->model->nodes[source]) &&
+           !is_quantised(&work->model->tensors[pad->inputs[0]]) &&
+           window_always_meets_image(padded);
+}
+
 static void absorb_padding(const folder *work, node *layer)
 {
     int producer = work->uses[layer->inputs[0]].producer;
@@ -170,7 +179,8 @@ static void absorb_padding(const folder *work, node *layer)
     if (producer == NO_NODE || padded.padding != PADDING_VALID ||
         work->model->nodes[producer].attributes.alpha != 0 ||
         !node_is_border(work->model, &work->model->nodes[producer], LARGEST_FOLDED_PADDING,
-                        &padded))
+                        &padded) ||
+        (layer->op == OP_MAX_POOL && !pools_alike(work, &work->model->nodes[producer], &padded)))
         return;
     padded.padding = PADDING_EXPLICIT;
     layer->attributes.window = padded;
@@ -185,7 +195,7 @@ static bool fold_into_layers(graph *model, cnn_error *error)
     bool ok = work.uses && work.pending;
     for (int i = 0; ok && i < model->node_count; i++) {
         node *item = &model->nodes[i];
-        if (item->op == OP_CONV || item->op == OP_DEPTHWISE)
+        if (item->op == OP_CONV || item->op == OP_DEPTHWISE || item->op == OP_MAX_POOL)
             absorb_padding(&work, item);
         for (int k = 0; ok && k < MIN(item->input_count, 2) && item->output != NO_TENSOR; k++)
             ok = absorb(&work, item, k, error);

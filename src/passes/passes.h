@@ -49,8 +49,9 @@ bool pass_fold_constants(graph *model, cnn_error *error);
 bool pass_drop_identities(graph *model, cnn_error *error);
 
 /* Folds batch norm, and arithmetic with a constant for each channel, into the float convolution or
- * dense node before it, and zero padding into the convolution after it (as PADDING_EXPLICIT). Any
- * other batch norm with constant statistics becomes a multiplication and an addition. */
+ * dense node before it, and zero padding into the convolution after it (as PADDING_EXPLICIT), or
+ * into a max-pool that follows a ReLU. Any other batch norm with constant statistics becomes a
+ * multiplication and an addition. */
 bool pass_fold_layers(graph *model, cnn_error *error);
 
 /* Sets the first dimension of every input of rank 2 or more; UNKNOWN opens it. Reshapes that

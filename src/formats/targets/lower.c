@@ -6,6 +6,7 @@
 #include "formats/model_io.h"
 #include "formats/targets/lowering.h"
 #include "ops/operands.h"
+#include "passes/edit.h"
 #include "passes/passes.h"
 #include "runtime/infer.h"
 
@@ -123,23 +124,11 @@ static int absorb_padding(const lowering *work, int x, window *frame)
     return pad->inputs[0];
 }
 
-static bool always_meets_the_image(const window *frame)
-{
-    return frame->before[0] < frame->size[0] && frame->after[0] < frame->size[0] &&
-           frame->before[1] < frame->size[1] && frame->after[1] < frame->size[1];
-}
-
 /* Whether the padding is what SAME gives at a stride of 1. */
 static bool is_centred(const window *frame)
 {
     return frame->before[0] == (frame->size[0] - 1) / 2 && frame->after[0] == frame->size[0] / 2 &&
            frame->before[1] == (frame->size[1] - 1) / 2 && frame->after[1] == frame->size[1] / 2;
-}
-
-static bool is_never_negative(const lowering *work, int index)
-{
-    const node *source = lowering_producer(work, index);
-    return source && (source->op == OP_RELU || source->op == OP_RELU6 || source->op == OP_SIGMOID);
 }
 
 static bool append_pool(lowering *work, int x, window frame, int output)
@@ -166,12 +155,12 @@ static bool lower_pool(lowering *work, node *item)
         return lowering_append(work, item);
     window frame = item->attributes.window;
     int x = absorb_padding(work, item->inputs[0], &frame);
-    if (frame.padding != PADDING_EXPLICIT || !always_meets_the_image(&frame))
+    if (frame.padding != PADDING_EXPLICIT || !window_always_meets_image(&frame))
         return lowering_append(work, item);
     window same = {{frame.size[0], frame.size[1]}, {1, 1}, {1, 1}, PADDING_SAME};
     if (is_centred(&frame) && frame.stride[0] == 1 && frame.stride[1] == 1)
         return append_pool(work, x, same, item->output);
-    if (is_never_negative(work, x))
+    if (node_is_never_negative(lowering_producer(work, x)))
         return pad_with_zeros(work, x, frame, item->output);
     if (!is_centred(&frame))
         return lowering_append(work, item);

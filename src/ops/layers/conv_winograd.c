@@ -210,6 +210,16 @@ static float *sums_at(const block *job, size_t position)
     return job->sums + position * sums->position_stride + job->slice.begin * sums->filter.width;
 }
 
+/* So few tiles wait for a stored filter, which comes from memory. It is then read once in its
+ * order and fetched just one panel ahead, since two whole positions may not fit the second cache.
+ */
+static bool streams_filter(const block *job)
+{
+    const size_t most_tiles = 24, count = job->tiles.end - job->tiles.begin;
+    return conv_constant_filter(job->call->site) && !job->plan->rounded && job->kernels->panel &&
+           count > job->kernels->tile_rows && count <= most_tiles;
+}
+
 /* What the products of the next position will touch. */
 static void look_past(const block *job, size_t position, lookahead *soon)
 {
@@ -217,8 +227,11 @@ static void look_past(const block *job, size_t position, lookahead *soon)
     const packing *sums = &job->plan->sums.filter;
     size_t next = (position + 1) % job->plan->positions, count = job->tiles.end - job->tiles.begin;
     size_t channels = job->slice.end - job->slice.begin;
-    lookahead_add(soon, job->filter + next * pass->position_stride, 1,
-                  channels * pass->filter.depth, 0);
+    size_t floats = channels * pass->filter.depth;
+    size_t ahead = streams_filter(job) ? MIN(pass->filter.panel_stride, floats) : floats;
+    lookahead_add(soon, job->filter + position * pass->position_stride + ahead, 1, floats - ahead,
+                  0);
+    lookahead_add(soon, job->filter + next * pass->position_stride, 1, ahead, 0);
     if (job->sums)
         lookahead_add(soon, sums_at(job, next), sums->panels, channels * sums->width,
                       sums->panel_stride);
@@ -241,6 +254,8 @@ static void multiply_position(const block *job, size_t position, lookahead *soon
     product.depth = pass->depth;
     if (job->plan->rounded)
         half_pairs_multiply(&job->call->site->compute, &product, job->pairs);
+    else if (streams_filter(job))
+        job->kernels->gemm(&product);
     else
         matmul(&job->call->site->compute, &product);
 }
