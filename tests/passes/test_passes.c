@@ -142,6 +142,21 @@ START_TEST(only_zero_borders_fold)
 }
 END_TEST
 
+START_TEST(zeros_fold_into_a_max_pool_only_after_a_relu)
+{
+    int border = INTEGERS(&before, 0, 0, 1, 1, 1, 0, 0, 0);
+    int wide = INTEGERS(&before, 0, 0, 2, 0, 0, 0, 0, 0);
+    const attributes pool = draft_window(2, 1, PADDING_VALID);
+    int x = NODE_WITH(&before, OP_MAX_POOL, pool, NODE(&before, OP_PAD, images, border));
+    for (int i = 0; i < 2; i++) {
+        x = NODE(&before, OP_RELU, conv(x));
+        x = NODE_WITH(&before, OP_MAX_POOL, pool, NODE(&before, OP_PAD, x, i ? wide : border));
+    }
+    optimised(x);
+    ck_assert_int_eq(count_nodes(after.model, OP_PAD), 2);
+}
+END_TEST
+
 START_TEST(outputs_keep_their_names)
 {
     int x = NODE(&before, OP_RELU, images);
@@ -295,6 +310,7 @@ void test_cases(TCase *cases)
     tcase_add_test(cases, a_layer_with_other_readers_keeps_its_result);
     tcase_add_test(cases, shared_weights_are_not_changed);
     tcase_add_test(cases, only_zero_borders_fold);
+    tcase_add_test(cases, zeros_fold_into_a_max_pool_only_after_a_relu);
     tcase_add_test(cases, outputs_keep_their_names);
     tcase_add_test(cases, a_computed_reshape_keeps_the_batch_open);
     tcase_add_loop_test(cases, unknown_sizes_are_not_guessed, 0, 2);
