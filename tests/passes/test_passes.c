@@ -146,11 +146,11 @@ START_TEST(zeros_fold_into_a_max_pool_only_after_a_relu)
 {
     int border = INTEGERS(&before, 0, 0, 1, 1, 1, 0, 0, 0);
     int wide = INTEGERS(&before, 0, 0, 2, 0, 0, 0, 0, 0);
-    const attributes pool = draft_window(2, 1, PADDING_VALID);
-    int x = NODE_WITH(&before, OP_MAX_POOL, pool, NODE(&before, OP_PAD, images, border));
+    const attributes frame = draft_window(2, 1, PADDING_VALID);
+    int x = NODE_WITH(&before, OP_MAX_POOL, frame, NODE(&before, OP_PAD, images, border));
     for (int i = 0; i < 2; i++) {
         x = NODE(&before, OP_RELU, conv(x));
-        x = NODE_WITH(&before, OP_MAX_POOL, pool, NODE(&before, OP_PAD, x, i ? wide : border));
+        x = NODE_WITH(&before, OP_MAX_POOL, frame, NODE(&before, OP_PAD, x, i ? wide : border));
     }
     optimised(x);
     ck_assert_int_eq(count_nodes(after.model, OP_PAD), 2);
