@@ -46,7 +46,7 @@ static warp_map draw_map(const image *source, const image *result, const augment
     float angle = spread(stream, amounts->rotation) * (float)(M_PI / 180);
     float step_x = step * stretch * (width / (float)result->width);
     float step_y = step / stretch * (height / (float)result->height);
-    if (amounts->mirror || (amounts->flip && rng_below(stream, 2)))
+    if (amounts->always_flip || (amounts->flip && rng_below(stream, 2)))
         step_x = -step_x;
     float centre_x = (width - 1) / 2 + spread(stream, (1 - window) * width / 2);
     float centre_y = (height - 1) / 2 + spread(stream, (1 - window) * height / 2);

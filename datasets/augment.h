@@ -14,7 +14,7 @@ typedef struct augmentation {
     float aspect;     /* 0.1 widens or narrows by up to a tenth */
     float rotation;   /* degrees, each way */
     bool flip;        /* left to right, half of the time */
-    bool mirror;      /* left to right, always */
+    bool always_flip; /* left to right, always */
     float brightness; /* added to every pixel, as a fraction of white, each way */
     float contrast;   /* 0.2 multiplies the distance from the picture's mean by 0.8 to 1.2 */
     float saturation; /* likewise, the distance of each pixel from its gray */

@@ -66,7 +66,7 @@ static void fill_sample(void *context, size_t task, int thread)
         augmentation amounts = job->amounts;
         if (amounts.flip && request->alternates_flips) {
             amounts.flip = false;
-            amounts.mirror = (random_mix(request->seed + index) + request->epoch) % 2;
+            amounts.always_flip = (random_mix(request->seed + index) + request->epoch) % 2;
         }
         augment(request->kernels, &picture, &amounts, &stream, &changed);
         picture = changed;

@@ -4,6 +4,7 @@
 #include "base/accents.h"
 #include "base/size.h"
 #include "base/table.h"
+#include "base/text.h"
 
 #include <ctype.h>
 #include <float.h>
@@ -138,16 +139,11 @@ bool store_labels(dataset *data, const char *const *names, int count, cnn_error 
     return true;
 }
 
-int store_compare_names(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static int compare_numbers(const void *a, const void *b)
 {
     long long first = strtoll(*(const char *const *)a, NULL, 10);
     long long second = strtoll(*(const char *const *)b, NULL, 10);
-    return first != second ? (first > second) - (first < second) : store_compare_names(a, b);
+    return first != second ? (first > second) - (first < second) : text_compare(a, b);
 }
 
 bool store_sort_labels(dataset *data, cnn_error *error)
@@ -161,7 +157,7 @@ bool store_sort_labels(dataset *data, cnn_error *error)
     for (size_t i = 0; i < count; i++)
         numbers &= !store->labels[i][strspn(store->labels[i], "0123456789")];
     qsort((void *)store->labels, count, sizeof *store->labels,
-          numbers ? compare_numbers : store_compare_names);
+          numbers ? compare_numbers : text_compare);
     for (size_t i = 0; i < count; i++) {
         const char *name = store->labels[i];
         renumbered[name_map_find(&store->label_indices, name, strlen(name))] = (int)i;

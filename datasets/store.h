@@ -74,8 +74,6 @@ int store_label_as_typed(dataset *data, const char *name, cnn_error *error);
 int store_known_label(const dataset *data, const char *name);
 /* Adds `count` classes; `names` may be NULL for "0", "1", ... */
 bool store_labels(dataset *data, const char *const *names, int count, cnn_error *error);
-/* For qsort, on an array of names. */
-int store_compare_names(const void *a, const void *b);
 /* Renumbers the classes in the order of their names, or of their values if all are numbers. */
 bool store_sort_labels(dataset *data, cnn_error *error);
 bool store_add(dataset *data, sample item, cnn_error *error);

@@ -98,7 +98,7 @@ static bool list_tags(dataset *data, tag_list *list, cnn_error *error)
     list->names = (const char **)region_new(memory, MAX_TAGS, sizeof *list->names, error);
     if (!list->names || !visit_tags(data, list, error))
         return false;
-    qsort((void *)list->names, (size_t)list->count, sizeof *list->names, store_compare_names);
+    qsort((void *)list->names, (size_t)list->count, sizeof *list->names, text_compare);
     for (int i = 0; i < list->count; i++) {
         const char *key = key_of(data->store, list->names[i], error);
         if (!key || !name_map_put(&list->indices, key, i, error))

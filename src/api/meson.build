@@ -1,4 +1,3 @@
-core_sources += files('../formats/pixel_range.c')
 core_sources += files('call.c', 'classifier.c', 'classify.c', 'context.c', 'model.c', 'session.c')
 full_sources += files('evaluate.c', 'predict_files.c', 'run_files.c', 'score.c', 'train.c')
 full_sources += files('check.c', 'destination.c', 'export.c', 'export_measure.c')

@@ -248,6 +248,15 @@ void file_abandon(file_writer *writer)
     *writer = (file_writer){0};
 }
 
+bool file_stage(file_writer *writer, const char *path, const void *data, size_t size,
+                cnn_error *error)
+{
+    if (!file_begin(writer, path, error))
+        return false;
+    file_append(writer, data, size);
+    return file_sync(writer, error);
+}
+
 bool file_write(const char *path, const void *data, size_t size, cnn_error *error)
 {
     file_writer writer;

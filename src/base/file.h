@@ -44,6 +44,9 @@ void file_append(file_writer *writer, const void *data, size_t size);
 /* Puts the contents on the disk, so that file_commit needs no more room. No more can be appended.
  */
 bool file_sync(file_writer *writer, cnn_error *error);
+/* file_begin, file_append and file_sync in one, for files that are committed together. */
+bool file_stage(file_writer *writer, const char *path, const void *data, size_t size,
+                cnn_error *error);
 /* Ends the writer whether or not it succeeds. */
 bool file_commit(file_writer *writer, cnn_error *error);
 /* Removes the temporary file. Harmless on {0} and after file_commit. */

@@ -197,6 +197,11 @@ bool word_among(const char *word, const char *words)
     return false;
 }
 
+int text_compare(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
 bool text_ends_with(const char *text, const char *end)
 {
     size_t length = strlen(text), wanted = strlen(end);

@@ -35,6 +35,8 @@ static inline bytes text_bytes(const char *text)
 }
 
 bool text_ends_with(const char *text, const char *end);
+/* For qsort, on an array of strings. */
+int text_compare(const void *a, const void *b);
 /* Whether `word` is one of `words`, which have spaces between them. */
 bool word_among(const char *word, const char *words);
 

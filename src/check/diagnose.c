@@ -355,8 +355,9 @@ static bool examine(examination *inspection, cnn_error *error)
     if (!describe_subject(inspection, error))
         return false;
     diagnosis *result = inspection->result;
-    if (result->target == TARGET_OPENCV && inspection->file.format == FORMAT_ONNX)
-        inspection->model.target = target_of(TARGET_OPENCV_5);
+    if (result->target == TARGET_OPENCV)
+        inspection->model.target =
+            target_of(target_for_format(TARGET_OPENCV, inspection->file.format));
     result->needs_export = result->target != TARGET_CNN && !loads_as_it_is(inspection);
     check_format(inspection);
     if (!apply_rules(inspection, error))

@@ -60,7 +60,7 @@ void model_file_close(model_file *file)
 
 /* A keep_prob of unknown rank hides every shape after it. This counts a second listing, in which
  * all such inputs but the first are scalars. */
-static bool count_flops_past_knobs(const char *path, double *flops, cnn_error *error)
+static bool count_flops_with_scalar_inputs(const char *path, double *flops, cnn_error *error)
 {
     model_file copy;
     summary totals;
@@ -96,9 +96,9 @@ bool model_file_summarise(const model_file *file, summary *totals, region *memor
 {
     if (!summarise(file->list, totals, memory, error))
         return false;
-    bool may_have_knobs = listing_is_tensorflow(file->list) && file->list->input_count > 1;
+    bool may_have_scalars = listing_is_tensorflow(file->list) && file->list->input_count > 1;
     if (format_of(file->format)->import)
         totals->flops = count_flops_of_graph(file->path);
-    return !isnan(totals->flops) || !may_have_knobs ||
-           count_flops_past_knobs(file->path, &totals->flops, error);
+    return !isnan(totals->flops) || !may_have_scalars ||
+           count_flops_with_scalar_inputs(file->path, &totals->flops, error);
 }

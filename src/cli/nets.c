@@ -1,4 +1,4 @@
-/* cnn nets */
+/* cnn nets: lists the built-in nets, or shows one net's layers and their cost. */
 #include "base/size.h"
 #include "base/units.h"
 #include "cli/command.h"

@@ -4,6 +4,7 @@ core_sources += files(
   'label_table.c',
   'labels.c',
   'load.c',
+  'pixel_range.c',
   'protobuf.c',
   'sidecar.c',
   'sniff.c',

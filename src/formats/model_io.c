@@ -73,8 +73,7 @@ bool layout_of_shape(const shape *form, const preprocessing *stated, picture_lay
 
 static bool keeps_values(op_kind kind)
 {
-    return kind == OP_IDENTITY || kind == OP_RESHAPE || kind == OP_SQUEEZE ||
-           kind == OP_EXPAND_DIMS || kind == OP_CAST || kind == OP_QUANTISE ||
+    return op_only_reshapes(kind) || kind == OP_CAST || kind == OP_QUANTISE ||
            kind == OP_DEQUANTISE;
 }
 

@@ -239,11 +239,8 @@ static bool site_open(site *place, const char *path, const observer *watcher, cn
 /* Writes a file but does not rename it yet, so that a full disk leaves all the earlier ones. */
 static bool stage(site *place, const char *path, const buffer *contents)
 {
-    file_writer *writer = &place->staged[place->staged_count++];
-    if (!file_begin(writer, path, place->error))
-        return false;
-    file_append(writer, contents->data, contents->size);
-    return file_sync(writer, place->error);
+    return file_stage(&place->staged[place->staged_count++], path, contents->data, contents->size,
+                      place->error);
 }
 
 /* Renames the staged files if `ok`, and otherwise removes them. */

@@ -88,7 +88,7 @@ void net_initialise(graph *model, int first_node, initialiser kind, uint64_t see
     uint64_t layer = 0;
     for (int i = first_node; i < model->node_count; i++) {
         const node *item = &model->nodes[i];
-        if (item->op == OP_CONV || item->op == OP_DEPTHWISE || item->op == OP_DENSE) {
+        if (op_convolves(item->op) || item->op == OP_DENSE) {
             draw_weights(model, i, kind, rng_keyed(seed, RANDOM_WEIGHTS, layer++, 0));
         } else if (item->op == OP_BATCH_NORM) {
             static const float scale_offset_mean_variance[] = {1, 0, 0, 1};

@@ -12,6 +12,18 @@ typedef enum op_kind {
     OP_COUNT
 } op_kind;
 
+static inline bool op_convolves(op_kind kind)
+{
+    return kind == OP_CONV || kind == OP_DEPTHWISE;
+}
+
+/* Whether it only gives its input another shape, or none. */
+static inline bool op_only_reshapes(op_kind kind)
+{
+    return kind == OP_RESHAPE || kind == OP_SQUEEZE || kind == OP_EXPAND_DIMS ||
+           kind == OP_IDENTITY;
+}
+
 typedef enum padding_kind {
     PADDING_VALID,
     PADDING_SAME, /* the odd cell goes to the bottom and right */
@@ -35,6 +47,12 @@ typedef struct attributes {
     float alpha, beta, bias;
     int32_t align_corners, half_pixel_centers;
 } attributes;
+
+/* Whether one of a strided slice's masks applies to this entry. */
+static inline bool mask_has(int32_t mask, int entry)
+{
+    return ((uint32_t)mask >> entry) & 1;
+}
 
 /* A node has one output, and goes by that tensor's name. */
 typedef struct node {

@@ -42,7 +42,7 @@ typedef struct shape {
     ((shape){(int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), {__VA_ARGS__}})
 
 /* real = scale * (stored - zero point). `count` is 0 for none, 1 for the whole tensor, or the
- * length of dimension `axis`. */
+ * length of dimension `axis`; of a depthwise filter, it may be the product of the last two. */
 typedef struct quantisation {
     int count, axis;
     const float *scales;

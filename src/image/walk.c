@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "base/size.h"
 #include "base/system.h"
+#include "base/text.h"
 #include "image/decode.h"
 
 #include <dirent.h>
@@ -220,11 +221,6 @@ static int compare_files(const void *a, const void *b)
     return strcmp(((const picture_file *)a)->name, ((const picture_file *)b)->name);
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 bool picture_list_scan(picture_list *list, const char *folder, const observer *watcher,
                        cnn_error *error)
 {
@@ -240,7 +236,7 @@ bool picture_list_scan(picture_list *list, const char *folder, const observer *w
     if (ok && state.entries >= ENTRIES_A_REPORT)
         ok = observer_progress(watcher, "listing", state.entries, state.entries, "files", error);
     if (ok && list->other_count)
-        qsort((void *)list->others, list->other_count, sizeof *list->others, compare_names);
+        qsort((void *)list->others, list->other_count, sizeof *list->others, text_compare);
     if (ok && list->count)
         qsort(list->files, list->count, sizeof *list->files, compare_files);
     free(state.plain.entries);

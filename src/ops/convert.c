@@ -53,7 +53,7 @@ static void quantise_run(const void *job, const walk_run *run)
         double value = element_real(input->type, call->inputs[0], i);
         if (is_quantised(input))
             value = (value - input->quantisation.zero_points[0]) * input->quantisation.scales[0];
-        element_set_wrapped(output->type, call->output, i, quantised_level(output, value));
+        element_set_wrapped(output->type, call->output, i, quantised_value(output, value));
     }
 }
 

@@ -48,7 +48,7 @@ static bool prepare(const op_site *site, op_plan *result, region *memory, cnn_er
         state->inside.starts[0] += (size_t)amounts.values[i] * state->inside.strides[0][i / 2];
     float value = site->node->attributes.alpha;
     element_set_real(output->type, &state->value, 0,
-                     is_quantised(output) ? quantised_level(output, value) : value);
+                     is_quantised(output) ? quantised_value(output, value) : value);
     return true;
 }
 

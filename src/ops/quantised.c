@@ -5,7 +5,7 @@
 #include "ops/operands.h"
 #include "ops/walk.h"
 
-int32_t quantised_level(const tensor *item, double real)
+int32_t quantised_value(const tensor *item, double real)
 {
     double lowest = item->type == DTYPE_U8 ? 0 : item->type == DTYPE_I8 ? INT8_MIN : INT16_MIN;
     double highest = item->type == DTYPE_U8 ? UINT8_MAX : -lowest - 1;
@@ -61,7 +61,7 @@ static void quantise_run(const void *data, const walk_run *run)
     const conversion *job = data;
     const float *values = job->from;
     for (size_t i = run->index; i < run->index + run->count; i++)
-        element_set_wrapped(job->item->type, job->to, i, quantised_level(job->item, values[i]));
+        element_set_wrapped(job->item->type, job->to, i, quantised_value(job->item, values[i]));
 }
 
 void tensor_from_floats(const tensor *item, const float *values, void *data, pool *workers)

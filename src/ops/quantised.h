@@ -7,7 +7,7 @@
 
 /* For a tensor with one scale: the stored value nearest to `real`, within the type's range. Halves
  * round to even, and NaN counts as 0. */
-int32_t quantised_level(const tensor *item, double real);
+int32_t quantised_value(const tensor *item, double real);
 /* And the real number that a stored value stands for. */
 double quantised_real(const tensor *item, int32_t level);
 

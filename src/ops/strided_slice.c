@@ -16,11 +16,6 @@ typedef struct slicer {
     walk path;
 } slicer;
 
-static bool has_bit(int32_t mask, int entry)
-{
-    return ((uint32_t)mask >> entry) & 1;
-}
-
 static bool add_axis(slicer *cut, int64_t length, size_t stride, cnn_error *error)
 {
     int axis;
@@ -65,9 +60,9 @@ static bool take_range(slicer *cut, int entry, cnn_error *error)
         return FAIL(error, CNN_ERROR_INVALID, "a slice cannot have a stride of 0");
     int64_t low = step > 0 ? 0 : -1, high = low + length;
     int64_t first = step > 0 ? low : high, stop = step > 0 ? high : low;
-    if (!has_bit(cut->masks->begin_mask, entry))
+    if (!mask_has(cut->masks->begin_mask, entry))
         first = MIN(MAX(from_front(cut->begin.values[entry], length), low), high);
-    if (!has_bit(cut->masks->end_mask, entry))
+    if (!mask_has(cut->masks->end_mask, entry))
         stop = MIN(MAX(from_front(cut->end.values[entry], length), low), high);
     int64_t count = MAX((stop - first + step + (step > 0 ? -1 : 1)) / step, 0);
     size_t stride = cut->strides[cut->axis++];
@@ -78,22 +73,22 @@ static bool take_range(slicer *cut, int entry, cnn_error *error)
 static bool take_entry(slicer *cut, int entry, cnn_error *error)
 {
     const attributes *masks = cut->masks;
-    if (has_bit(masks->ellipsis_mask, entry)) {
+    if (mask_has(masks->ellipsis_mask, entry)) {
         int until = cut->from->rank;
         for (int later = entry + 1; later < cut->begin.count; later++) {
-            if (has_bit(masks->ellipsis_mask, later))
+            if (mask_has(masks->ellipsis_mask, later))
                 return FAIL(error, CNN_ERROR_INVALID, "a slice can have only one ellipsis");
-            until -= !has_bit(masks->new_axis_mask, later);
+            until -= !mask_has(masks->new_axis_mask, later);
         }
         return take_whole_axes(cut, until, error);
     }
-    if (has_bit(masks->new_axis_mask, entry))
+    if (mask_has(masks->new_axis_mask, entry))
         return add_axis(cut, 1, 0, error);
     if (cut->axis == cut->from->rank)
         return FAIL(error, CNN_ERROR_INVALID, "the slice has more axes than %s",
                     shape_format(cut->from).text);
-    return has_bit(masks->shrink_mask, entry) ? take_index(cut, entry, error)
-                                              : take_range(cut, entry, error);
+    return mask_has(masks->shrink_mask, entry) ? take_index(cut, entry, error)
+                                               : take_range(cut, entry, error);
 }
 
 static bool resolve(const op_site *site, slicer *cut, cnn_error *error)

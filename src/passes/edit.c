@@ -33,8 +33,7 @@ bool node_is_complete(const node *item)
 
 static bool has_weights(const node *item)
 {
-    return (item->op == OP_CONV || item->op == OP_DEPTHWISE || item->op == OP_DENSE) &&
-           node_is_complete(item);
+    return op_has(item->op, TRAIT_HAS_WEIGHTS) && node_is_complete(item);
 }
 
 size_t node_channels(const graph *model, const node *item)
@@ -144,12 +143,6 @@ bool put_in_front(graph *model, op_kind kind, const char *name, shape form, int 
     model->inputs[0] = outer;
     move_last_node_first(model);
     return true;
-}
-
-bool op_only_reshapes(op_kind kind)
-{
-    return kind == OP_RESHAPE || kind == OP_SQUEEZE || kind == OP_EXPAND_DIMS ||
-           kind == OP_IDENTITY;
 }
 
 size_t tensor_width(const graph *model, int index)

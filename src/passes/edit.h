@@ -22,8 +22,6 @@ bool node_is_float_layer(const graph *model, const node *item);
 /* The output channels of such a node. */
 size_t node_channels(const graph *model, const node *item);
 
-/* Whether the op only gives its input another shape, or none. */
-bool op_only_reshapes(op_kind kind);
 /* The numbers that a tensor has for one picture, or 0 if that is unknown. */
 size_t tensor_width(const graph *model, int index);
 /* Whether the tensor has lost its height and width. */

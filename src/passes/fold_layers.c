@@ -195,7 +195,7 @@ static bool fold_into_layers(graph *model, cnn_error *error)
     bool ok = work.uses && work.pending;
     for (int i = 0; ok && i < model->node_count; i++) {
         node *item = &model->nodes[i];
-        if (item->op == OP_CONV || item->op == OP_DEPTHWISE || item->op == OP_MAX_POOL)
+        if (op_convolves(item->op) || item->op == OP_MAX_POOL)
             absorb_padding(&work, item);
         for (int k = 0; ok && k < MIN(item->input_count, 2) && item->output != NO_TENSOR; k++)
             ok = absorb(&work, item, k, error);

@@ -9,7 +9,7 @@
 
 #include "graph/graph.h"
 
-/* All that is needed before writing a model: widening, pruning, folding constants and shapes,
+/* All that is needed before writing a model: dequantising, pruning, folding constants and shapes,
  * dropping identities, cancelling transposes and folding layers. Shapes may be unknown. A node
  * whose inputs or attributes are wrong is left for planning to report. The types and shapes that
  * are stored for computed tensors are not updated: infer_graph does that. */

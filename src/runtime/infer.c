@@ -3,6 +3,7 @@
 
 #include "base/size.h"
 #include "ops/op.h"
+#include "ops/quantised.h"
 #include "runtime/analysis.h"
 
 #include <math.h>
@@ -15,18 +16,7 @@ static tensor *dequantise_values(const tensor *compact, region *memory, cnn_erro
     if (!values)
         return NULL;
     *wide = (tensor){compact->name, DTYPE_F32, compact->shape, .data = values};
-    const quantisation *mapping = &compact->quantisation;
-    size_t run = 1; /* of neighbours that share a scale */
-    if (mapping->count > 1 && compact->shape.dims[mapping->axis] == mapping->count)
-        run = shape_product(&compact->shape, mapping->axis + 1, compact->shape.rank);
-    for (size_t i = 0; i < count; i++) {
-        double value = element_real(compact->type, compact->data, i);
-        if (mapping->count > 0) {
-            size_t channel = i / run % (size_t)mapping->count;
-            value = (value - mapping->zero_points[channel]) * mapping->scales[channel];
-        }
-        values[i] = (float)value;
-    }
+    tensor_to_floats(compact, compact->data, values, NULL);
     return wide;
 }
 

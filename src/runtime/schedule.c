@@ -6,10 +6,10 @@
 #define RELU6_LIMIT 6.0F
 
 /* What fusion has to know of a tensor. */
-typedef struct usage {
+typedef struct fusion_use {
     const node *reader; /* the last */
     bool ready;         /* a feed, a constant, or the result of an earlier step */
-} usage;
+} fusion_use;
 
 static bool has_to_run(const analysis *facts, const bool *needed, const node *item)
 {
@@ -17,7 +17,7 @@ static bool has_to_run(const analysis *facts, const bool *needed, const node *it
 }
 
 static void count_readers(schedule *order, const plan_request *request, const bool *needed,
-                          usage *uses)
+                          fusion_use *uses)
 {
     const analysis *facts = &order->facts;
     const graph *model = facts->model;
@@ -28,7 +28,7 @@ static void count_readers(schedule *order, const plan_request *request, const bo
     for (int position = 0; position < model->node_count; position++) {
         const node *item = &model->nodes[position];
         for (int i = 0; has_to_run(facts, needed, item) && i < item->input_count; i++) {
-            usage *use = &uses[item->inputs[i]];
+            fusion_use *use = &uses[item->inputs[i]];
             order->readers[item->inputs[i]]++;
             use->reader = item;
         }
@@ -36,16 +36,16 @@ static void count_readers(schedule *order, const plan_request *request, const bo
 }
 
 /* The node that alone reads the step's result, if it is one of this op. */
-static const node *sole_reader(const schedule *order, const usage *uses, const step *current,
+static const node *sole_reader(const schedule *order, const fusion_use *uses, const step *current,
                                op_kind wanted)
 {
-    const usage *use = &uses[current->output];
+    const fusion_use *use = &uses[current->output];
     return order->readers[current->output] == 1 && use->reader && use->reader->op == wanted
                ? use->reader
                : NULL;
 }
 
-static void absorb(const schedule *order, usage *uses, step *current, const node *item,
+static void absorb(const schedule *order, fusion_use *uses, step *current, const node *item,
                    unsigned fusion)
 {
     uses[current->output].ready = true;
@@ -54,7 +54,7 @@ static void absorb(const schedule *order, usage *uses, step *current, const node
     current->site.fused |= fusion;
 }
 
-static void fuse_add(const schedule *order, usage *uses, step *current)
+static void fuse_add(const schedule *order, fusion_use *uses, step *current)
 {
     const node *sum = sole_reader(order, uses, current, OP_ADD);
     if (!sum)
@@ -69,7 +69,7 @@ static void fuse_add(const schedule *order, usage *uses, step *current)
     absorb(order, uses, current, sum, FUSE_ADD);
 }
 
-static void fuse_clamp(const schedule *order, usage *uses, step *current)
+static void fuse_clamp(const schedule *order, fusion_use *uses, step *current)
 {
     const node *relu = sole_reader(order, uses, current, OP_RELU);
     const node *clamp = relu ? relu : sole_reader(order, uses, current, OP_RELU6);
@@ -80,7 +80,7 @@ static void fuse_clamp(const schedule *order, usage *uses, step *current)
     absorb(order, uses, current, clamp, FUSE_CLAMP);
 }
 
-static void fuse_pool(const schedule *order, usage *uses, step *current, bool any)
+static void fuse_pool(const schedule *order, fusion_use *uses, step *current, bool any)
 {
     const node *item = sole_reader(order, uses, current, OP_MAX_POOL);
     if (!item)
@@ -94,7 +94,7 @@ static void fuse_pool(const schedule *order, usage *uses, step *current, bool an
     }
 }
 
-static void fuse_swish(const schedule *order, usage *uses, step *current)
+static void fuse_swish(const schedule *order, fusion_use *uses, step *current)
 {
     const node *smooth = sole_reader(order, uses, current, OP_SWISH);
     const node *item = smooth ? smooth : sole_reader(order, uses, current, OP_HARD_SWISH);
@@ -104,7 +104,7 @@ static void fuse_swish(const schedule *order, usage *uses, step *current)
     absorb(order, uses, current, item, FUSE_SWISH);
 }
 
-static void fuse_times_input(const schedule *order, usage *uses, step *current)
+static void fuse_times_input(const schedule *order, fusion_use *uses, step *current)
 {
     const node *product = sole_reader(order, uses, current, OP_MULTIPLY);
     if (!product ||
@@ -114,7 +114,7 @@ static void fuse_times_input(const schedule *order, usage *uses, step *current)
     absorb(order, uses, current, product, FUSE_TIMES_INPUT);
 }
 
-static void fuse(const schedule *order, usage *uses, step *current)
+static void fuse(const schedule *order, fusion_use *uses, step *current)
 {
     unsigned offered = current->kind->fusions ? current->kind->fusions(&current->site) : 0;
     if (offered & FUSE_TIMES_INPUT)
@@ -144,8 +144,8 @@ static bool set_training(const schedule *order, step *current)
     return needs_gradient;
 }
 
-static bool add_node(schedule *order, usage *uses, const node *item, compute target, bool trained,
-                     cnn_error *error)
+static bool add_node(schedule *order, fusion_use *uses, const node *item, compute target,
+                     bool trained, cnn_error *error)
 {
     step current = {.output = item->output};
     current.inputs = region_new(&order->memory, (size_t)item->input_count + 1, sizeof(int), error);
@@ -171,7 +171,7 @@ static bool add_node(schedule *order, usage *uses, const node *item, compute tar
 }
 
 static bool check_feeds(const analysis *facts, const plan_request *request, const bool *needed,
-                        const usage *uses, cnn_error *error)
+                        const fusion_use *uses, cnn_error *error)
 {
     const graph *model = facts->model;
     for (int i = 0; i < model->input_count; i++) {
@@ -195,7 +195,7 @@ bool schedule_build(schedule *order, const graph *model, const plan_request *req
         return false;
     size_t count = (size_t)model->tensor_count;
     const bool *needed = analysis_needed(&order->facts, request, error);
-    usage *uses = region_new(memory, count, sizeof *uses, error);
+    fusion_use *uses = region_new(memory, count, sizeof *uses, error);
     order->steps = region_new(memory, (size_t)model->node_count, sizeof(step), error);
     order->storage = region_new(memory, count, sizeof(int), error);
     order->readers = region_new(memory, count, sizeof(int), error);

@@ -3,6 +3,7 @@
 #include "train/features.h"
 
 #include "base/size.h"
+#include "ops/op.h"
 #include "runtime/infer.h"
 #include "runtime/plan.h"
 
@@ -15,16 +16,6 @@ enum {
 };
 
 static const dataset_split STORED_ORDER[SPLIT_COUNT] = {SPLIT_TRAIN, SPLIT_VALIDATION, SPLIT_TEST};
-
-static bool is_convolution(op_kind op)
-{
-    return op == OP_CONV || op == OP_DEPTHWISE;
-}
-
-static bool has_weights(op_kind op)
-{
-    return is_convolution(op) || op == OP_DENSE;
-}
 
 static int64_t pixels_of(const tensor *item)
 {
@@ -63,13 +54,13 @@ static int last_stage_start(const graph *model, const tensor *tensors, const int
 {
     int64_t smallest = 0;
     for (int i = 0; i < head; i++)
-        if (is_convolution(model->nodes[i].op) && pixels_of(&tensors[model->nodes[i].output]) > 1)
+        if (op_convolves(model->nodes[i].op) && pixels_of(&tensors[model->nodes[i].output]) > 1)
             smallest = pixels_of(&tensors[model->nodes[i].output]);
     int start = 0;
     for (int i = 0; smallest && i < head; i++)
         if (crossings[i] != NO_TENSOR && pixels_of(&tensors[crossings[i]]) > smallest)
             start = i;
-    while (start < head && !has_weights(model->nodes[start].op) &&
+    while (start < head && !op_has(model->nodes[start].op, TRAIT_HAS_WEIGHTS) &&
            crossings[start + 1] != NO_TENSOR)
         start++;
     return start;

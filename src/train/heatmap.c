@@ -49,9 +49,8 @@ static int find_last_map(const graph *model)
     for (int i = 0; i < model->node_count; i++) {
         op_kind kind = model->nodes[i].op;
         const shape *form = &model->tensors[model->nodes[i].output].shape;
-        bool convolves = kind == OP_CONV || kind == OP_DEPTHWISE;
         bool follows = kind == OP_CONCAT || op_has(kind, TRAIT_UNARY | TRAIT_BINARY);
-        if ((convolves || (follows && last != NO_NODE)) && form->rank == 4 &&
+        if ((op_convolves(kind) || (follows && last != NO_NODE)) && form->rank == 4 &&
             form->dims[1] * form->dims[2] > 1)
             last = i;
     }

@@ -478,7 +478,7 @@ static void write_pad(source *from)
     const char *filling = c_format(from->writer, "%s", c_float(value).text);
     if (from->in_bytes)
         filling = c_format(from->writer, "%d",
-                           (is_quantised(output) ? quantised_level(output, value) : (int)value) -
+                           (is_quantised(output) ? quantised_value(output, value) : (int)value) -
                                (output->type == DTYPE_I8 ? INT8_MIN : 0));
     c_call(from->writer, typed(from, "fill"), "%s, %zu, %s", result(from), from->count, filling);
     copy(from, 0, &path, NULL);

@@ -266,20 +266,13 @@ static bool check_header(const char *header, const char *source, cnn_error *erro
                            header);
 }
 
-static bool stage(file_writer *file, const char *path, const buffer *contents, cnn_error *error)
-{
-    if (!file_begin(file, path, error))
-        return false;
-    file_append(file, contents->data, contents->size);
-    return file_sync(file, error);
-}
-
 static bool save(const c_files *files, const char *path, cnn_error *error)
 {
     file_writer source = {0}, header = {0};
-    bool ok = stage(&source, path, &files->source, error) &&
-              stage(&header, files->header_path, &files->header, error) &&
-              file_commit(&source, error) && file_commit(&header, error);
+    bool ok =
+        file_stage(&source, path, files->source.data, files->source.size, error) &&
+        file_stage(&header, files->header_path, files->header.data, files->header.size, error) &&
+        file_commit(&source, error) && file_commit(&header, error);
     file_abandon(&source);
     file_abandon(&header);
     return ok;

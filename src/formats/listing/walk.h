@@ -14,7 +14,9 @@ bool *listing_needed(const listing *list, const int *outputs, int output_count, 
 int *listing_order(const listing *list, region *memory, int *cyclic, cnn_error *error);
 
 /* If a TensorFlow listing declares no inputs, marks its placeholders, pictures first. If it
- * declares no outputs, marks the nodes whose values nothing reads, the likeliest first. */
+ * declares no outputs, marks the nodes whose values nothing reads, the likeliest first. That
+ * describes the file, training nodes included; what inference runs is chosen by
+ * tensorflow/import_outputs.c. */
 bool listing_find_io(listing *list, cnn_error *error);
 
 #endif

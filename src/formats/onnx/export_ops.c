@@ -254,8 +254,8 @@ static bool range_clamps(const source *from, double limit)
     return is_quantised(x) && is_quantised(y) && x->type == y->type &&
            *x->quantisation.scales == *y->quantisation.scales &&
            *x->quantisation.zero_points == *y->quantisation.zero_points &&
-           quantised_level(y, 0) == quantised_level(y, -INFINITY) &&
-           quantised_level(y, limit) == quantised_level(y, INFINITY);
+           quantised_value(y, 0) == quantised_value(y, -INFINITY) &&
+           quantised_value(y, limit) == quantised_value(y, INFINITY);
 }
 
 static onnx_value *write_clamp(source *from)
@@ -419,11 +419,6 @@ static onnx_value *write_join(source *from)
     return y;
 }
 
-static bool has_bit(int32_t mask, int entry)
-{
-    return ((uint32_t)mask >> entry) & 1;
-}
-
 /* Slice keeps every axis, so a reshape adds and removes those that the masks ask for. */
 static onnx_value *write_strided_slice(source *from)
 {
@@ -436,16 +431,16 @@ static onnx_value *write_strided_slice(source *from)
     int64_t starts[MAX_RANK], ends[MAX_RANK], axes[MAX_RANK], mapping[MAX_RANK];
     int rank = from->input->shape.rank, count = 0, axis = 0;
     for (int entry = 0; entry < begin.count && !from->build->failed; entry++) {
-        if (has_bit(masks->ellipsis_mask, entry)) {
+        if (mask_has(masks->ellipsis_mask, entry)) {
             axis = rank;
             for (int later = entry + 1; later < begin.count; later++)
-                axis -= !has_bit(masks->new_axis_mask, later);
-        } else if (!has_bit(masks->new_axis_mask, entry)) {
+                axis -= !mask_has(masks->new_axis_mask, later);
+        } else if (!mask_has(masks->new_axis_mask, entry)) {
             int64_t first = begin.values[entry], stride = step.values[entry];
             int64_t far = stride > 0 ? INT32_MAX : -INT32_MAX;
-            bool shrinks = has_bit(masks->shrink_mask, entry);
-            starts[count] = shrinks || !has_bit(masks->begin_mask, entry) ? first : -(stride < 0);
-            ends[count] = has_bit(masks->end_mask, entry) ? far : end.values[entry];
+            bool shrinks = mask_has(masks->shrink_mask, entry);
+            starts[count] = shrinks || !mask_has(masks->begin_mask, entry) ? first : -(stride < 0);
+            ends[count] = mask_has(masks->end_mask, entry) ? far : end.values[entry];
             if (shrinks)
                 ends[count] = first == -1 ? INT32_MAX : first + 1;
             mapping[count] = shrinks ? 1 : stride;

@@ -328,9 +328,10 @@ static bool export_node(exporter *state, const node *item)
         return true;
     }
     export_rule rule = *tflite_export_rule(item->op);
-    if (rule.builtin == BUILTIN_ADD && item->op != OP_ADD && op_of(item->op)->decompose)
-        return FAIL(state->error, CNN_ERROR_UNSUPPORTED, "'%s' has to be decomposed first",
-                    state->model->tensors[item->output].name);
+    if (!rule.value_inputs)
+        return FAIL(state->error, CNN_ERROR_UNSUPPORTED,
+                    "'%s' (%s) has no operator in TensorFlow Lite",
+                    state->model->tensors[item->output].name, op_of(item->op)->name);
     tflite_options options = options_of(state->model, item);
     int32_t *inputs =
         region_new(&state->memory, (size_t)item->input_count + 2, sizeof *inputs, state->error);

@@ -104,8 +104,8 @@ int8_coding output_coding(const op_site *site)
 {
     int8_coding coding = coding_of(site->output);
     if (site->fused & FUSE_CLAMP) {
-        coding.low = (uint8_t)(quantised_level(site->output, site->low) + coding.flip);
-        coding.high = (uint8_t)(quantised_level(site->output, site->high) + coding.flip);
+        coding.low = (uint8_t)(quantised_value(site->output, site->low) + coding.flip);
+        coding.high = (uint8_t)(quantised_value(site->output, site->high) + coding.flip);
     }
     return coding;
 }
@@ -128,7 +128,7 @@ void byte_table_fill(byte_table *table, const tensor *from, const node *function
     table->is_identity = true;
     for (int byte = 0; byte < BYTE_VALUES; byte++) {
         double real = quantised_real(from, from->type == DTYPE_I8 ? (int8_t)byte : byte);
-        table->bytes[byte] = (uint8_t)quantised_level(
+        table->bytes[byte] = (uint8_t)quantised_value(
             to, applies ? op_of(function->op)->value(&function->attributes, real) : real);
         table->is_identity = table->is_identity && table->bytes[byte] == byte;
     }

@@ -8,7 +8,7 @@ enum {
 
 static bool has_filter(const op_site *site)
 {
-    return site->node->op == OP_CONV || site->node->op == OP_DEPTHWISE;
+    return op_convolves(site->node->op);
 }
 
 static bool measure_sweep(const op_site *site, int axis, sweep *result, cnn_error *error)

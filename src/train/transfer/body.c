@@ -15,7 +15,7 @@ enum {
     MOST_TAPPED_CLASSES = 128,
 };
 
-static bool is_linear_layer(op_kind op)
+static bool is_conv_or_dense(op_kind op)
 {
     return op == OP_CONV || op == OP_DENSE;
 }
@@ -38,7 +38,7 @@ static int find_features(const graph *model, const usage *uses, const node *last
     const node *item;
     while ((item = producer_of(model, uses, features)) &&
            (op_only_reshapes(item->op) ||
-            (is_linear_layer(item->op) && tensor_is_vector(model, item->output))))
+            (is_conv_or_dense(item->op) && tensor_is_vector(model, item->output))))
         features = item->inputs[0];
     for (int at = features; tensor_is_vector(model, at) && (item = producer_of(model, uses, at));
          at = item->inputs[0])
@@ -90,7 +90,7 @@ static int add_feature_vector(graph *model, const usage *uses, const node *last_
 static const node *last_layer_of(const graph *model)
 {
     for (int i = model->node_count; i-- > 0;)
-        if (is_linear_layer(model->nodes[i].op))
+        if (is_conv_or_dense(model->nodes[i].op))
             return &model->nodes[i];
     return NULL;
 }

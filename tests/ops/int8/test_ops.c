@@ -86,8 +86,8 @@ static void check(int index)
     tensor fast = run_on_every_level(index);
     tensor real = draft_run(&work, float_twin(index));
     ck_assert(shape_equal(&fast.shape, &real.shape));
-    double lowest = quantised_real(&fast, quantised_level(&fast, -INFINITY));
-    double highest = quantised_real(&fast, quantised_level(&fast, INFINITY)), worst = 0;
+    double lowest = quantised_real(&fast, quantised_value(&fast, -INFINITY));
+    double highest = quantised_real(&fast, quantised_value(&fast, INFINITY)), worst = 0;
     for (size_t i = 0; i < shape_elements(&fast.shape); i++) {
         double wanted = fmin(fmax(((const float *)real.data)[i], lowest), highest);
         double found = quantised_real(&fast, (int32_t)element_integer(fast.type, fast.data, i));
