@@ -33,8 +33,4 @@ typedef struct comparison {
 bool compare_models(const compare_request *request, comparison *result, cnn_error *error);
 void comparison_free(comparison *result);
 
-/* For compare_results.c, which adds the aspects that need both models loaded. */
-bool comparison_add(comparison *result, aspect entry, cnn_error *error);
-bool compare_results(const compare_request *request, comparison *result, cnn_error *error);
-
 #endif

@@ -1,7 +1,6 @@
 full_sources += files(
   'checked_export.c',
   'compare.c',
-  'compare_results.c',
   'conversion.c',
   'diagnose.c',
   'dot.c',

@@ -45,7 +45,20 @@ typedef struct subject {
 
 /* Gives the last problem its fix: the command that exports the model for the target, with further
  * `flags` that each follow a space. */
-void advise_export(const subject *model, const char *flags, problem_list *found);
+static inline void advise_export(const subject *model, const char *flags, problem_list *found)
+{
+    const target_profile *runtime = model->target;
+    bool is_folder = runtime->format == FORMAT_SAVED_MODEL;
+    if (model->is_export && (runtime->formats & TARGET_BIT(FORMAT_ONNX)))
+        problem_fix(found, "export it as a .onnx, which %s also loads", runtime->title);
+    else if (model->is_export)
+        problem_fix(found, "cut this part off with --input or --output, or export for another "
+                           "--target");
+    else
+        problem_fix(found, "cnn export %s%s%s --target %s%s --out fixed%s%s", model->path,
+                    model->input_flags, model->output_flags, runtime->name, flags,
+                    is_folder ? "/" : ".", is_folder ? "" : format_of(runtime->format)->name);
+}
 
 /* A node of a graph whose op OpenCV has, against the forms that it gets wrong. */
 void check_opencv_node(const subject *model, const listing_node *item, problem_list *found);

@@ -5,21 +5,6 @@
 #include "check/summary.h"
 #include "formats/tflite/metadata.h"
 
-void advise_export(const subject *model, const char *flags, problem_list *found)
-{
-    const target_profile *runtime = model->target;
-    bool is_folder = runtime->format == FORMAT_SAVED_MODEL;
-    if (model->is_export && (runtime->formats & TARGET_BIT(FORMAT_ONNX)))
-        problem_fix(found, "export it as a .onnx, which %s also loads", runtime->title);
-    else if (model->is_export)
-        problem_fix(found, "cut this part off with --input or --output, or export for another "
-                           "--target");
-    else
-        problem_fix(found, "cnn export %s%s%s --target %s%s --out fixed%s%s", model->path,
-                    model->input_flags, model->output_flags, runtime->name, flags,
-                    is_folder ? "/" : ".", is_folder ? "" : format_of(runtime->format)->name);
-}
-
 static bool allows(unsigned types, listing_type type)
 {
     dtype ours;

@@ -94,7 +94,7 @@ static bool read_header(bytes data, bmp *file, cnn_error *error)
     if (pixel_offset < FILE_HEADER_SIZE + header_size)
         return FAIL(error, CNN_ERROR_INVALID, "the BMP file's header is damaged");
     read_palette(data, FILE_HEADER_SIZE + header_size, pixel_offset, os2 ? 3 : 4, file);
-    return check_stated_size(data, llabs(file->height), file->width, error);
+    return image_check_stated_size(data, llabs(file->height), file->width, error);
 }
 
 static uint8_t *stored_row(const bmp *file, const image *picture, int row)

@@ -21,9 +21,6 @@ typedef bool decoder(bytes data, decoding *result, cnn_error *error);
 decoder decode_bmp, decode_gif, decode_heif, decode_jpeg, decode_png, decode_pnm, decode_tiff,
     decode_webp;
 
-/* image_check_size, and then whether a file of this length can hold so many pixels. */
-bool check_stated_size(bytes data, int64_t height, int64_t width, cnn_error *error);
-
 /* PNG, GIF or JPEG, through stb_image. */
 bool decode_with_stb(bytes data, image *picture, cnn_error *error);
 /* A PNG of 16 bits. */

@@ -10,28 +10,10 @@
 #include <ctype.h>
 #include <strings.h>
 
-enum {
-    /* A blank PNG of one bit a pixel reaches half of this. */
-    MOST_PIXELS_A_BYTE = 1 << 14,
-    PIXELS_ON_TRUST = 1 << 24,
-};
-
 typedef struct image_format {
     const char *name;
     decoder *decode; /* NULL for a format that is only named */
 } image_format;
-
-bool check_stated_size(bytes data, int64_t height, int64_t width, cnn_error *error)
-{
-    if (!image_check_size(height, width, error))
-        return false;
-    int64_t area = height * width;
-    return area <= PIXELS_ON_TRUST || (uint64_t)area / MOST_PIXELS_A_BYTE <= data.size ||
-           FAIL(error, CNN_ERROR_INVALID,
-                "the file is cut short or damaged: its %zu bytes are too few for a picture %lld "
-                "pixels wide and %lld high",
-                data.size, (long long)width, (long long)height);
-}
 
 static bool is_bmp(bytes data)
 {

@@ -28,7 +28,7 @@ bool decode_gif(bytes data, decoding *result, cnn_error *error)
     const uint8_t *header = cursor_take(&in, HEADER_SIZE);
     if (!header)
         return FAIL_CUT_SHORT(error, "GIF");
-    if (!check_stated_size(data, load_u16(header + 8), load_u16(header + 6), error))
+    if (!image_check_stated_size(data, load_u16(header + 8), load_u16(header + 6), error))
         return false;
     skip_palette(&in, header[10]);
     uint8_t kind = cursor_u8(&in);

@@ -86,8 +86,8 @@ bool decode_heif(bytes data, decoding *result, cnn_error *error)
         check(library.heif_context_read_from_memory_without_copy(file, data.data, data.size, NULL),
               format, error) &&
         check(library.heif_context_get_primary_image_handle(file, &handle), format, error) &&
-        check_stated_size(data, library.heif_image_handle_get_height(handle),
-                          library.heif_image_handle_get_width(handle), error);
+        image_check_stated_size(data, library.heif_image_handle_get_height(handle),
+                                library.heif_image_handle_get_width(handle), error);
     bool alpha = ok && library.heif_image_handle_has_alpha_channel(handle);
     enum heif_chroma form = alpha ? heif_chroma_interleaved_RGBA : heif_chroma_interleaved_RGB;
     ok = ok &&

@@ -6,6 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    /* A blank PNG of one bit a pixel reaches half of this. */
+    MOST_PIXELS_A_BYTE = 1 << 14,
+    PIXELS_ON_TRUST = 1 << 24,
+};
+
 bool image_check_size(int64_t height, int64_t width, cnn_error *error)
 {
     if (height < 1 || width < 1)
@@ -17,6 +23,18 @@ bool image_check_size(int64_t height, int64_t width, cnn_error *error)
                     (long long)width, (long long)height, MAX_IMAGE_SIDE,
                     MAX_IMAGE_PIXELS / 1000000);
     return true;
+}
+
+bool image_check_stated_size(bytes data, int64_t height, int64_t width, cnn_error *error)
+{
+    if (!image_check_size(height, width, error))
+        return false;
+    int64_t area = height * width;
+    return area <= PIXELS_ON_TRUST || (uint64_t)area / MOST_PIXELS_A_BYTE <= data.size ||
+           FAIL(error, CNN_ERROR_INVALID,
+                "the file is cut short or damaged: its %zu bytes are too few for a picture %lld "
+                "pixels wide and %lld high",
+                data.size, (long long)width, (long long)height);
 }
 
 bool image_new(image *picture, int height, int width, int channels, cnn_error *error)

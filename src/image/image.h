@@ -2,6 +2,7 @@
 #ifndef IMAGE_IMAGE_H
 #define IMAGE_IMAGE_H
 
+#include "base/bytes.h"
 #include "base/error.h"
 
 #include <stddef.h>
@@ -25,6 +26,8 @@ typedef struct image_window {
 
 /* Refuses an empty picture, and one beyond the limits above. */
 bool image_check_size(int64_t height, int64_t width, cnn_error *error);
+/* The same, and then whether a file of this length can hold so many pixels. */
+bool image_check_stated_size(bytes data, int64_t height, int64_t width, cnn_error *error);
 
 /* A black picture. */
 bool image_new(image *picture, int height, int width, int channels, cnn_error *error);

@@ -114,7 +114,7 @@ static bool check_outline(bytes data, const jpeg_outline *outline, cnn_error *er
     if (outline->scans > MAX_SCANS)
         return FAIL(error, CNN_ERROR_UNSUPPORTED, "the JPEG file has more than %d scans",
                     MAX_SCANS);
-    return check_stated_size(data, load_big_u16(frame + 1), load_big_u16(frame + 3), error);
+    return image_check_stated_size(data, load_big_u16(frame + 1), load_big_u16(frame + 3), error);
 }
 
 #ifndef CNN_HAVE_JPEG

@@ -43,7 +43,7 @@ bool decode_png(bytes data, decoding *result, cnn_error *error)
         if (critical && chunk_crc(table, type, (size_t)size + 4) != crc)
             return FAIL(error, CNN_ERROR_INVALID, "the PNG file is damaged: a checksum is wrong");
         if (memcmp(type, "IHDR", 4) == 0 && size == HEADER_SIZE) {
-            if (!check_stated_size(data, load_big_u32(body + 4), load_big_u32(body), error))
+            if (!image_check_stated_size(data, load_big_u32(body + 4), load_big_u32(body), error))
                 return false;
             result->is_deep = body[8] == 16;
         }

@@ -74,7 +74,7 @@ bool decode_pnm(bytes data, decoding *result, cnn_error *error)
         return FAIL(error, CNN_ERROR_INVALID, "the PNM file's header is damaged");
     result->is_deep = white > UINT8_MAX;
     int channels = colour ? 3 : 1;
-    if (!check_stated_size(data, height, width, error) ||
+    if (!image_check_stated_size(data, height, width, error) ||
         !image_new(&result->picture, (int)height, (int)width, channels << result->is_deep, error))
         return false;
     result->picture.channels = channels;

@@ -253,7 +253,7 @@ bool decode_tiff(bytes data, decoding *result, cnn_error *error)
     result->orientation = sheet.orientation;
     bool deep = sheet.bits > 8 && (is_gray(&sheet) || sheet.photometric == PHOTOMETRIC_RGB);
     bool ok =
-        check_stated_size(data, sheet.height, sheet.width, error) &&
+        image_check_stated_size(data, sheet.height, sheet.width, error) &&
         (deep ? read_deep(&sheet, result, error) : read_shallow(&sheet, &result->picture, error));
     library.TIFFClose(sheet.file);
     return ok;

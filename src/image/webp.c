@@ -35,7 +35,7 @@ bool decode_webp(bytes data, decoding *result, cnn_error *error)
     int width, height;
     image *picture = &result->picture;
     if (WebPGetInfo(data.data, data.size, &width, &height)) {
-        if (!check_stated_size(data, height, width, error) ||
+        if (!image_check_stated_size(data, height, width, error) ||
             !image_new(picture, height, width, 4, error))
             return false;
         if (WebPDecodeRGBAInto(data.data, data.size, picture->pixels, image_bytes(picture),

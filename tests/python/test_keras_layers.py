@@ -122,7 +122,9 @@ def test_a_tflite_ends_before_what_cannot_run(cnn, tmp_path):
     subgraph = contents.subgraphs[0]
     subgraph.tensors[subgraph.operators[0].outputs[0]].name = b"features:0"
     path = saved(tmp_path, pack(contents))
-    assert "SIN; --input and --output can cut them off" in refusal(cnn, path)
+    assert "SIN (the first is node 'Identity'); --input and --output can cut them off" in refusal(
+        cnn, path
+    )
     assert "'features:0'" in refusal(cnn, path, "--output", "feature:0")
     assert_close(run_cnn(cnn, path, X, "--output", "features"), model.layers[0](X).numpy())
 

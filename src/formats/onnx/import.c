@@ -16,98 +16,6 @@ enum {
     MOST_OPERANDS = 64 /* of an op on integers */
 };
 
-int onnx_operand_count(const translator *from)
-{
-    const onnx_importer *state = from->user;
-    return state->operands ? state->operand_count : from->node->input_count;
-}
-
-bool onnx_has_operand(const translator *from, int which)
-{
-    const onnx_importer *state = from->user;
-    return state->operands ? which < state->operand_count : translate_has_input(from, which);
-}
-
-int onnx_operand(translator *from, int which)
-{
-    const onnx_importer *state = from->user;
-    if (state->operands)
-        return which < state->operand_count ? state->operands[which]
-                                            : TRANSLATE_INVALID(from, "input %d is missing", which);
-    int x = translate_input(from, which);
-    tensor facts = translate_facts(from, x);
-    /* To any other op, quantised elements are plain integers. */
-    return is_quantised(&facts) && !(state->rule->flags & ONNX_MOVES)
-               ? build_cast(from->build, x, facts.type)
-               : x;
-}
-
-static int with_quantisation(translator *from, int index, const tensor *like)
-{
-    if (index != NO_TENSOR && is_quantised(like)) {
-        from->build->model->tensors[index].type = like->type;
-        from->build->model->tensors[index].quantisation = like->quantisation;
-    }
-    return index;
-}
-
-/* It is not folded, since it has no quantisation yet. */
-static int add_quantised(translator *from, op_kind kind, const int *inputs, int count,
-                         const attributes *settings, const tensor *like)
-{
-    graph_builder plain = *from->build;
-    plain.fold = is_quantised(like) ? NULL : plain.fold;
-    int index = build_node(&plain, kind, inputs, count, settings);
-    from->build->failed = plain.failed;
-    from->build->allowance = plain.allowance;
-    return with_quantisation(from, index, like);
-}
-
-int onnx_work(translator *from, op_kind kind, const int *inputs, int count,
-              const attributes *settings)
-{
-    return add_quantised(from, kind, inputs, count, settings,
-                         &((onnx_importer *)from->user)->result);
-}
-
-/* Another tensor for the same data. */
-static int constant_as(translator *from, int index, quantisation mapping)
-{
-    int copy = build_unary(from->build, OP_IDENTITY, index);
-    if (copy != NO_TENSOR)
-        from->build->model->tensors[copy].quantisation = mapping;
-    return copy;
-}
-
-int onnx_weights(translator *from, int weights, const int32_t *order, shape form, int axis)
-{
-    tensor facts = translate_facts(from, weights);
-    if (facts.quantisation.count > 1)
-        weights = constant_as(from, weights, (quantisation){0});
-    weights = translate_reshape(
-        from, build_transpose(from->build, weights, order, facts.shape.rank), form);
-    facts.quantisation.axis = axis;
-    return facts.quantisation.count > 1 ? constant_as(from, weights, facts.quantisation) : weights;
-}
-
-int onnx_list_of(translator *from, const char *name, int which, int64_t values[2 * MAX_RANK])
-{
-    const listing_attribute *listed = listing_attribute_find(from->node, name);
-    if (listed && listed->kind == ATTRIBUTE_INTEGER) {
-        if (listed->count > 2 * MAX_RANK)
-            return TRANSLATE_REFUSE(from, "'%s' has over %d entries", name, 2 * MAX_RANK);
-        memcpy(values, listed->integers, (size_t)listed->count * sizeof *values);
-        return listed->count;
-    }
-    double numbers[2 * MAX_RANK];
-    int count = translate_has_input(from, which)
-                    ? translate_numbers(from, translate_input(from, which), numbers, 2 * MAX_RANK)
-                    : -1;
-    for (int i = 0; i < count; i++)
-        values[i] = (int64_t)fmin(fmax(numbers[i], -0x1p62), 0x1p62);
-    return count;
-}
-
 /* Reads a scale and a zero point, which are input `first` of a node and the next. The count is 0 if
  * they are computed or in blocks, which a tensor of ours cannot hold. */
 static tensor read_quantisation(translator *from, const listing_node *item, int first, int axis)
@@ -160,13 +68,13 @@ static int as_quantised(translator *from, int x, quantisation mapping)
         mapping.axis = translate_axis(from, mapping.axis, facts.shape.rank);
     if (mapping.count && build->model->tensors[x].data &&
         (mapping.count == 1 || facts.shape.dims[mapping.axis] == mapping.count))
-        return constant_as(from, x, mapping);
+        return onnx_constant_as(from, x, mapping);
     if (mapping.count != 1)
         return TRANSLATE_REFUSE(from, "'%s' needs one constant scale", facts.name);
     x = build_line(build, build_cast(build, x, DTYPE_F32), 1, (float)-*mapping.zero_points);
     x = build_line(build, x, *mapping.scales, 0);
-    return add_quantised(from, OP_QUANTISE, &x, 1, NULL,
-                         &(tensor){.type = facts.type, .quantisation = mapping});
+    return onnx_add_quantised(from, OP_QUANTISE, &x, 1, NULL,
+                              &(tensor){.type = facts.type, .quantisation = mapping});
 }
 
 /* Input `which` in float32, shaped to go along `axis` of a tensor of this rank; 0 if it is absent.
@@ -222,7 +130,7 @@ static int quantise(translator *from, op_kind kind)
             return last->inputs[0];
     }
     if (is_bytes(&wanted) && wanted.quantisation.count == 1 && !facts.data)
-        return add_quantised(from, kind, &x, 1, NULL, &wanted);
+        return onnx_add_quantised(from, kind, &x, 1, NULL, &wanted);
     int scale = along_axis(from, 1, axis, facts.shape.rank);
     return quantise_in_float(from->build, x, scale, along_axis(from, 2, axis, facts.shape.rank),
                              wanted.type);
@@ -321,7 +229,7 @@ static int quantised_bias(translator *from, int bias, const int operands[2])
         return NO_TENSOR;
     for (int i = 0; i < mapping.count; i++)
         scales[i] = *input.scales * mapping.scales[i];
-    bias = constant_as(from, bias, (quantisation){0});
+    bias = onnx_constant_as(from, bias, (quantisation){0});
     return as_quantised(from, translate_reshape(from, bias, SHAPE(UNKNOWN)),
                         (quantisation){mapping.count, 0, scales, zeros});
 }

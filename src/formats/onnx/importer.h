@@ -38,6 +38,12 @@ int onnx_operand(translator *from, int which);
 int onnx_work(translator *from, op_kind kind, const int *inputs, int count,
               const attributes *settings);
 
+/* A node with the type and quantisation of `like`. It is not folded, since it has none yet. */
+int onnx_add_quantised(translator *from, op_kind kind, const int *inputs, int count,
+                       const attributes *settings, const tensor *like);
+/* Another tensor for the same data. */
+int onnx_constant_as(translator *from, int index, quantisation mapping);
+
 /* A constant with its axes reordered and then reshaped, whose scales go along `axis` afterwards. */
 int onnx_weights(translator *from, int weights, const int32_t *order, shape form, int axis);
 

@@ -1,11 +1,17 @@
 /* Translates each of our ops into the oldest TensorFlow ops that do its job. An attribute is
  * written only where it differs from its default, since old runtimes refuse those they lack. */
+#include "formats/protobuf.h"
 #include "formats/tensorflow/exporter.h"
+#include "formats/tensorflow/schema.h"
 
 #include "base/size.h"
 #include "formats/tensorflow/encode.h"
 
 #include <float.h>
+
+enum {
+    PRODUCER_VERSION = 24 /* that of TensorFlow 1.4 */
+};
 
 /* A node of ours, as its translation sees it. */
 typedef struct source {
@@ -413,7 +419,7 @@ static const struct translation {
     [OP_RESIZE_NEAREST] = {write_resize, "ResizeNearestNeighbor", 2},
 };
 
-void export_node(exporter *writer, const node *item)
+static void export_node(exporter *writer, const node *item)
 {
     const struct translation *how = &translations[item->op];
     if (!how->write || item->input_count < MAX(how->least_inputs, 1)) {
@@ -429,4 +435,23 @@ void export_node(exporter *writer, const node *item)
         .type = exported_type(&writer->model->tensors[item->inputs[0]]),
     };
     how->write(writer, &from);
+}
+
+bool exporter_run(exporter *writer, const graph *model, buffer *out, cnn_error *error)
+{
+    if (!exporter_start(writer, model, out, error))
+        return false;
+    const graph *copy = writer->model;
+    for (int i = 0; i < copy->node_count && !writer->failed; i++) {
+        writer->scope = writer->names[copy->nodes[i].output];
+        export_node(writer, &copy->nodes[i]);
+    }
+    for (int i = 0; i < copy->output_count; i++) {
+        writer->scope = writer->names[copy->outputs[i]];
+        export_tensor(writer, copy->outputs[i]);
+    }
+    size_t versions = proto_begin(out, GRAPH_DEF_VERSIONS);
+    proto_put_integer(out, VERSIONS_PRODUCER, PRODUCER_VERSION);
+    proto_end(out, versions);
+    return !writer->failed && encode_check(out, error);
 }

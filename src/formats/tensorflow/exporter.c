@@ -1,4 +1,4 @@
-/* Writes a graph as a GraphDef: names, inputs, constants and the order of things. */
+/* What the translations into a GraphDef share: names, inputs and constants. */
 #include "formats/tensorflow/exporter.h"
 
 #include "base/text.h"
@@ -8,10 +8,6 @@
 #include "formats/tensorflow/schema.h"
 #include "passes/passes.h"
 #include "runtime/infer.h"
-
-enum {
-    PRODUCER_VERSION = 24 /* that of TensorFlow 1.4 */
-};
 
 void export_refuse(exporter *writer, const char *reason)
 {
@@ -280,7 +276,7 @@ static void export_input(exporter *writer, int index)
     export_end(writer, item);
 }
 
-bool exporter_run(exporter *writer, const graph *model, buffer *out, cnn_error *error)
+bool exporter_start(exporter *writer, const graph *model, buffer *out, cnn_error *error)
 {
     *writer = (exporter){.model = graph_copy(model, false, error), .out = out, .error = error};
     graph *copy = writer->model;
@@ -290,18 +286,7 @@ bool exporter_run(exporter *writer, const graph *model, buffer *out, cnn_error *
         return false;
     for (int i = 0; i < copy->input_count; i++)
         export_input(writer, copy->inputs[i]);
-    for (int i = 0; i < copy->node_count && !writer->failed; i++) {
-        writer->scope = writer->names[copy->nodes[i].output];
-        export_node(writer, &copy->nodes[i]);
-    }
-    for (int i = 0; i < copy->output_count; i++) {
-        writer->scope = writer->names[copy->outputs[i]];
-        export_tensor(writer, copy->outputs[i]);
-    }
-    size_t versions = proto_begin(out, GRAPH_DEF_VERSIONS);
-    proto_put_integer(out, VERSIONS_PRODUCER, PRODUCER_VERSION);
-    proto_end(out, versions);
-    return !writer->failed && encode_check(out, error);
+    return true;
 }
 
 void exporter_free(exporter *writer)

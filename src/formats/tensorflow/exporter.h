@@ -22,8 +22,8 @@ typedef struct exporter {
 bool exporter_run(exporter *writer, const graph *model, buffer *out, cnn_error *error);
 void exporter_free(exporter *writer);
 
-/* Writes the nodes that stand for one of ours. */
-void export_node(exporter *writer, const node *item);
+/* The first step of exporter_run: copies and names the graph, and writes its inputs. */
+bool exporter_start(exporter *writer, const graph *model, buffer *out, cnn_error *error);
 
 void export_refuse(exporter *writer, const char *reason);
 
