@@ -104,22 +104,23 @@ INLINE void multiply_tile(const gemm_panel *panel, size_t row, tile_shape tile)
                                2);
     }
 
-    size_t pairs = block->depth / 2;
+    const size_t pairs = block->depth / 2;
     /* Short tiles are few, so each has to fetch more of a wide panel. Memory then limits them, and
      * it delivers more to four streams, one in each quarter of those lines, than to one. */
     const size_t lines = PANEL > LINE_FLOATS && tile.rows < TILE_ROWS ? 2 : 1;
     const float *soon = take_lines(panel->soon, lines * pairs);
-    const size_t advance = soon ? LINE_FLOATS : 0, half = pairs * advance;
+    const ptrdiff_t advance = soon ? LINE_FLOATS : 0;
+    ptrdiff_t hop = lines > 1 ? (ptrdiff_t)(pairs / 2) * advance : advance;
     soon = soon ? soon : c;
-    for (const float *other = soon + pairs / 2 * advance; pairs; pairs--) {
+    for (size_t left = pairs; left; left--) {
         __builtin_prefetch(soon, 0, 2);
         multiply_step(panel, tile, a, &b, sums);
         if (lines > 1)
-            __builtin_prefetch(soon + half, 0, 2);
+            __builtin_prefetch(soon + (ptrdiff_t)pairs * advance, 0, 2);
         multiply_step(panel, tile, a, &b, sums);
-        const float *next = soon + advance;
-        soon = lines > 1 ? other : next;
-        other = next;
+        soon += hop;
+        if (lines > 1)
+            hop = advance - hop; /* back to the other quarter, a line further on */
     }
     if (block->depth % 2)
         multiply_step(panel, tile, a, &b, sums);
