@@ -27,6 +27,10 @@ inference_only = get_option('inference_only')
 if inference_only
   add_project_arguments('-DCNN_INFERENCE_ONLY', language: 'c')
 endif
+with_avx512 = get_option('avx512') or not inference_only
+if not with_avx512
+  add_project_arguments('-DKERNELS_NO_AVX512', '-fno-asynchronous-unwind-tables', language: 'c')
+endif
 includes = include_directories('include', 'src', '.')
 
 # Each folder adds to these, and to core_sources and full_sources. The core is what inference needs.

@@ -11,8 +11,10 @@ enum {
     UP_TO_BF16 = UP_TO_VNNI | CPU_AVX512_BF16 | CPU_FAST_BF16,
     AMX = CPU_AMX_INT8 | CPU_AMX_BF16,
     UP_TO_FP16 = CPU_NEON | CPU_NEON_DOT | CPU_NEON_FP16,
-#if defined(KERNELS_AVX2)
+#if defined(KERNELS_AVX512)
     BUILT = UP_TO_BF16 | AMX,
+#elif defined(KERNELS_AVX2)
+    BUILT = CPU_AVX2 | CPU_AVX_VNNI,
 #elif defined(KERNELS_NEON)
     BUILT = UP_TO_FP16 | CPU_NEON_I8MM | CPU_NEON_BF16,
 #else
@@ -53,6 +55,8 @@ static void fill(kernel_table *table, const char *name, cpu_flags flags)
 #ifdef KERNELS_AVX2
     if (flags & CPU_AVX2)
         avx2_fill(table);
+#endif
+#ifdef KERNELS_AVX512
     if (flags & CPU_AVX512F)
         avx512_fill(table);
 #endif

@@ -36,7 +36,8 @@ endif
 # Each instruction set's folder, with the flags that only its own files are compiled with.
 instruction_sets = {}
 if host_machine.cpu_family() == 'x86_64'
-  instruction_sets += {'avx2': ['-mavx2', '-mfma'], 'avx512': ['-mavx512f', '-mfma']}
+  instruction_sets += {'avx2': ['-mavx2', '-mfma']}
+  instruction_sets += with_avx512 ? {'avx512': ['-mavx512f', '-mfma']} : {}
 elif host_machine.cpu_family() == 'aarch64'
   instruction_sets += {'neon': ['-fno-schedule-insns']}
 elif host_machine.cpu_family() == 'arm'

@@ -36,7 +36,7 @@ half_sets = {
 # A compiler that is too old for a level builds without it.
 half_levels = []
 foreach name, level : half_sets.get(host_machine.cpu_family(), {})
-  if cc.has_multi_arguments(level['flags'])
+  if (with_avx512 or name != 'avx512') and cc.has_multi_arguments(level['flags'])
     half_levels += '-DKERNELS_HALF_' + name.to_upper()
     tuning = name.startswith('neon') ? cc.get_supported_arguments('-fno-schedule-insns') : []
     core_objects += static_library('half_' + name, level['sources'],

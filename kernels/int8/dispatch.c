@@ -17,6 +17,7 @@ static bool avx_vnni_agrees(void)
     return fill_agrees(int8_avx_vnni_products);
 }
 
+#ifndef KERNELS_NO_AVX512
 static bool avx512_vnni_agrees(void)
 {
     return fill_agrees(int8_avx512_vnni_products);
@@ -31,9 +32,11 @@ static bool amx_agrees(void)
 {
     return fill_agrees(int8_amx_fill);
 }
+#endif
 
 static void fill(int8_kernels *table, cpu_flags flags)
 {
+#ifndef KERNELS_NO_AVX512
     if (cpu_has(flags, CPU_AVX512)) {
         int8_avx512_elements(table);
         if (cpu_has(flags, CPU_AVX512_VBMI) && cpu_verify(CPU_AVX512_VBMI, vbmi_agrees))
@@ -45,7 +48,10 @@ static void fill(int8_kernels *table, cpu_flags flags)
         int8_avx512_vnni_products(table);
         if (cpu_has(flags, CPU_AMX_INT8) && cpu_verify(CPU_AMX_INT8, amx_agrees))
             int8_amx_fill(table);
-    } else if (cpu_has(flags, CPU_AVX2)) {
+        return;
+    }
+#endif
+    if (cpu_has(flags, CPU_AVX2)) {
         int8_avx2_elements(table);
         if (cpu_has(flags, CPU_AVX_VNNI) && cpu_verify(CPU_AVX_VNNI, avx_vnni_agrees))
             int8_avx_vnni_products(table);

@@ -23,6 +23,9 @@ int8_levels = {
   },
 }.get(host_machine.cpu_family(), {})
 foreach name, level : int8_levels
+  if '-mavx512f' in level[1] and not with_avx512
+    continue
+  endif
   core_objects += static_library('int8_' + name, level[0],
     c_args: level[1],
     include_directories: includes,
