@@ -169,6 +169,19 @@ def test_inference_only_library_as_a_subproject_from_git(tmp_path):
         assert ("libcnn" in output("readelf", "--dynamic", program)) == (name == "shared")
 
 
+@pytest.mark.slow
+def test_the_library_without_avx512_is_under_600_kb_and_answers_alike(root, tmp_path):
+    options = ["-Dinference_only=true", "-Djpeg=disabled", "-Dwebp=disabled", "-Davx512=false"]
+    output("meson", "setup", tmp_path / "build", SOURCE, *options)
+    output("meson", "install", "-C", tmp_path / "build", "--strip", "--destdir", tmp_path / "small")
+    assert find(tmp_path / "small", "libcnn.so").stat().st_size < 600_000
+    small = compile_example(tmp_path / "small", "cc", "classify", tmp_path / "build")
+    whole = compile_example(root, "cc", "classify", tmp_path)
+    for model in ("v1-f32.cnn", "v1-int8.cnn"):
+        arguments = (STORED / model, SOURCE / "examples" / "seven.png")
+        assert output(small, *arguments) == output(whole, *arguments)
+
+
 def test_the_folder_rules_catch_a_wrong_include(tmp_path):
     for folder in ("include", "kernels", "datasets", "src/base"):
         (tmp_path / folder).mkdir(parents=True)
