@@ -228,20 +228,10 @@ static bool share_input(const trial *runs)
     return true;
 }
 
-/* The output that holds the scores, or else the first. */
-static int compared_output(const graph *model)
-{
-    int scores = scores_tensor(model);
-    for (int i = 0; i < model->output_count; i++)
-        if (model->outputs[i] == scores)
-            return i;
-    return 0;
-}
-
 static bool compare_scores(const compare_request *request, comparison *result, const trial *runs,
                            cnn_error *error)
 {
-    int outputs[2] = {compared_output(runs[0].model), compared_output(runs[1].model)};
+    int outputs[2] = {scores_output(runs[0].model), scores_output(runs[1].model)};
     size_t count = shape_elements(&trial_output(&runs[0], outputs[0])->shape);
     if (count != shape_elements(&trial_output(&runs[1], outputs[1])->shape))
         result->not_run = "their outputs differ in size";

@@ -3,6 +3,7 @@
 #include "check/rules.h"
 #include "check/summary.h"
 #include "formats/tensorflow/tensorflow.h"
+#include "formats/tensorflow/variables.h"
 
 #include <math.h>
 
@@ -53,7 +54,7 @@ bool check_conversion(const subject *model, problem_list *found, cnn_error *erro
 {
     for (int i = 0; i < model->list->node_count; i++) {
         const listing_node *item = &model->list->nodes[i];
-        if (!model->needed[i] || op_is_variable(item->op))
+        if (!model->needed[i] || is_variable(item))
             continue;
         if (op_decodes_images(item->op)) {
             report_decoder(model, item, "--out model.tflite", found);

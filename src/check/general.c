@@ -1,6 +1,7 @@
 /* The rules that hold for every target. */
 #include "base/text.h"
 #include "check/rules.h"
+#include "formats/tensorflow/variables.h"
 
 #include "base/escape.h"
 #include "check/summary.h"
@@ -45,7 +46,7 @@ static void check_variables(const subject *model, problem_list *found)
 {
     for (int i = 0; i < model->list->node_count; i++) {
         const listing_node *item = &model->list->nodes[i];
-        if (!op_is_variable(item->op))
+        if (!is_variable(item))
             continue;
         problem_add(found, model->needed[i] ? SEVERITY_ERROR : SEVERITY_WARNING, "variable",
                     item->name, "the graph is not frozen: %s",

@@ -8,6 +8,7 @@
 #include "formats/listing/edit.h"
 #include "formats/listing/walk.h"
 #include "formats/tensorflow/tensorflow.h"
+#include "formats/tensorflow/variables.h"
 #include "passes/passes.h"
 
 enum {
@@ -77,7 +78,7 @@ static bool check_sound(const listing *list, cnn_error *error)
         return FAIL(error, CNN_ERROR_INVALID, "node '%s': %s", list->faults[0].node,
                     list->faults[0].message);
     for (int i = 0; i < list->node_count; i++)
-        if (op_is_variable(list->nodes[i].op))
+        if (is_variable(&list->nodes[i]))
             return FAIL(error, CNN_ERROR_INVALID,
                         "the graph is not frozen: the value of the variable '%s' is not in the "
                         "file; export from its checkpoint or SavedModel",

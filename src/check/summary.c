@@ -3,15 +3,11 @@
 
 #include "base/size.h"
 #include "base/text.h"
+#include "formats/tensorflow/variables.h"
 #include "ops/op.h"
 
 #include <math.h>
 #include <stdlib.h>
-
-bool op_is_variable(const char *name)
-{
-    return word_among(name, "Variable VariableV2 VarHandleOp");
-}
 
 static int compare_counts(const void *left, const void *right)
 {
@@ -44,7 +40,7 @@ static uint64_t parameters_of(const listing *list, const listing_tensor *item)
 {
     listing_type type = item->type;
     const shape *form = item->value ? &item->shape : NULL;
-    if (item->producer != NO_NODE && op_is_variable(list->nodes[item->producer].op)) {
+    if (item->producer != NO_NODE && is_variable(&list->nodes[item->producer])) {
         type = listing_attribute_type(&list->nodes[item->producer], "dtype");
         form = listing_attribute_shape(&list->nodes[item->producer], "shape");
     }

@@ -27,6 +27,4 @@ void describe_tensor(buffer *out, const listing_tensor *item);
 /* Appends the last part of that, or nothing. */
 void describe_quantisation(buffer *out, const quantisation *mapping);
 
-bool op_is_variable(const char *name);
-
 #endif

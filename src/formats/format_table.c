@@ -7,6 +7,8 @@
 #include "formats/keras/keras.h"
 #include "formats/onnx/onnx.h"
 #include "formats/tensorflow/tensorflow.h"
+#include "formats/tflite/flatbuffer.h"
+#include "formats/tflite/schema.h"
 #include "formats/tflite/tflite.h"
 
 #include <strings.h>
@@ -22,8 +24,8 @@ static const format_entry formats[FORMAT_COUNT] = {
     [FORMAT_GRAPH_DEF] = {"pb", {".pb"}, .is_tensorflow = true, FULL(.encode = tensorflow_encode)},
     [FORMAT_TFLITE] = {"tflite",
                        {".tflite", ".lite"},
-                       "TFL3",
-                       4,
+                       TFLITE_IDENTIFIER,
+                       FLAT_WORD,
                        FULL(.list = tflite_list, .encode = tflite_write_with_metadata)},
     [FORMAT_SAVED_MODEL] = {"savedmodel", .is_tensorflow = true,
                             FULL(.encode = tensorflow_encode_saved_model)},

@@ -156,7 +156,7 @@ static int demerit(const output_facts *facts, size_t classes)
 
 int scores_tensor(const graph *model)
 {
-    if (!model->output_count)
+    if (model->output_count < 1)
         return NO_TENSOR;
     const node *first = origin_of(model, model->outputs[0]);
     if (model->output_count == 1 || (first && first->op == OP_SOFTMAX))
@@ -174,6 +174,15 @@ int scores_tensor(const graph *model)
         if (demerit(&all[i], classes) < demerit(&all[best], classes))
             best = i;
     return all[best].tensor;
+}
+
+int scores_output(const graph *model)
+{
+    int scores = scores_tensor(model);
+    for (int i = 0; i < model->output_count; i++)
+        if (model->outputs[i] == scores)
+            return i;
+    return 0;
 }
 
 typedef struct shape_search {

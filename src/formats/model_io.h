@@ -30,6 +30,9 @@ static inline bool op_gives_logits(op_kind kind)
 /* The tensor that is likeliest to hold a classifier's scores: an output, or what an output's ArgMax
  * reads. NO_TENSOR if the model has no output. */
 int scores_tensor(const graph *model);
+/* Its place among the outputs; 0 if there are no scores, as when the only output is a class index.
+ */
+int scores_output(const graph *model);
 
 /* A known shape for input number `which`: its own with a batch of 1 if it is otherwise known, else
  * the size that the model resizes it to, and else the first of the usual picture shapes with which

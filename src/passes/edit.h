@@ -14,6 +14,12 @@ typedef struct usage {
 /* An entry for each tensor, to be released with free(). */
 usage *usage_of(const graph *model, cnn_error *error);
 
+/* The one of `nodes` that computes the tensor, or NULL. */
+static inline const node *usage_producer(const usage *uses, const node *nodes, int index)
+{
+    return uses[index].producer == NO_NODE ? NULL : &nodes[uses[index].producer];
+}
+
 /* Whether the node has a number of inputs that its op accepts. Passes leave other nodes alone. */
 bool node_is_complete(const node *item);
 /* Whether it is a float convolution, depthwise convolution or dense node with constant weights, and

@@ -166,25 +166,22 @@ static bool shift_bias(graph *model, node *layer, const line *lines, cnn_error *
 /* A max-pool ignores its padding, which comes to the same as zeros where no input is below them. */
 static bool pools_alike(const folder *work, const node *pad, const window *padded)
 {
-    int source = work->uses[pad->inputs[0]].producer;
-    return source != NO_NODE && node_is_never_negative(&work->model->nodes[source]) &&
+    return node_is_never_negative(usage_producer(work->uses, work->model->nodes, pad->inputs[0])) &&
            !is_quantised(&work->model->tensors[pad->inputs[0]]) &&
            window_always_meets_image(padded);
 }
 
 static void absorb_padding(const folder *work, node *layer)
 {
-    int producer = work->uses[layer->inputs[0]].producer;
+    const node *pad = usage_producer(work->uses, work->model->nodes, layer->inputs[0]);
     window padded = layer->attributes.window;
-    if (producer == NO_NODE || padded.padding != PADDING_VALID ||
-        work->model->nodes[producer].attributes.alpha != 0 ||
-        !node_is_border(work->model, &work->model->nodes[producer], LARGEST_FOLDED_PADDING,
-                        &padded) ||
-        (layer->op == OP_MAX_POOL && !pools_alike(work, &work->model->nodes[producer], &padded)))
+    if (!pad || padded.padding != PADDING_VALID || pad->attributes.alpha != 0 ||
+        !node_is_border(work->model, pad, LARGEST_FOLDED_PADDING, &padded) ||
+        (layer->op == OP_MAX_POOL && !pools_alike(work, pad, &padded)))
         return;
     padded.padding = PADDING_EXPLICIT;
     layer->attributes.window = padded;
-    layer->inputs[0] = work->model->nodes[producer].inputs[0];
+    layer->inputs[0] = pad->inputs[0];
 }
 
 static bool fold_into_layers(graph *model, cnn_error *error)

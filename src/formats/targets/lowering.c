@@ -30,8 +30,7 @@ bool lowering_walk(graph *model, bool (*step)(lowering *work, node *item), void 
 
 const node *lowering_producer(const lowering *work, int index)
 {
-    int producer = work->uses[index].producer;
-    return producer == NO_NODE ? NULL : &work->nodes[producer];
+    return usage_producer(work->uses, work->nodes, index);
 }
 
 bool lowering_append(lowering *work, const node *item)

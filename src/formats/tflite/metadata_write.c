@@ -64,16 +64,6 @@ static size_t add_described(buffer *out, size_t links, int which, const tensor *
     return described;
 }
 
-/* A model whose only output is a class index has the labels there. */
-static int labelled_output(const graph *model)
-{
-    int scores = scores_tensor(model);
-    for (int i = 0; i < model->output_count; i++)
-        if (model->outputs[i] == scores)
-            return i;
-    return 0;
-}
-
 bool tflite_metadata_encode(const graph *model, buffer *out, cnn_error *error)
 {
     if (!model->preprocessing.known && model->label_count == 0)
@@ -90,7 +80,7 @@ bool tflite_metadata_encode(const graph *model, buffer *out, cnn_error *error)
             describe_picture(out, described, &model->preprocessing);
     }
     links = flat_add_tables(out, subgraph, METADATA_OUTPUTS, model->output_count);
-    int labelled = model->label_count > 0 ? labelled_output(model) : -1;
+    int labelled = model->label_count > 0 ? scores_output(model) : -1;
     for (int i = 0; i < model->output_count; i++) {
         size_t described = add_described(out, links, i, &model->tensors[model->outputs[i]]);
         if (i == labelled)

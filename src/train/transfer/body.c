@@ -25,22 +25,18 @@ static bool is_pool(op_kind op)
     return op == OP_MEAN || op == OP_AVERAGE_POOL || op == OP_MAX_POOL || op == OP_REDUCE_MAX;
 }
 
-static const node *producer_of(const graph *model, const usage *uses, int index)
-{
-    return uses[index].producer == NO_NODE ? NULL : &model->nodes[uses[index].producer];
-}
-
 /* Linear layers in a row add nothing that one new layer could not learn, so they all go. So does a
  * narrower hidden layer after a global pool: it was made for the old classes. */
 static int find_features(const graph *model, const usage *uses, const node *last_layer)
 {
     int features = last_layer->inputs[0];
     const node *item;
-    while ((item = producer_of(model, uses, features)) &&
+    while ((item = usage_producer(uses, model->nodes, features)) &&
            (op_only_reshapes(item->op) ||
             (is_conv_or_dense(item->op) && tensor_is_vector(model, item->output))))
         features = item->inputs[0];
-    for (int at = features; tensor_is_vector(model, at) && (item = producer_of(model, uses, at));
+    for (int at = features;
+         tensor_is_vector(model, at) && (item = usage_producer(uses, model->nodes, at));
          at = item->inputs[0])
         if (is_pool(item->op))
             return tensor_width(model, at) > tensor_width(model, features) ? at : features;
@@ -70,7 +66,7 @@ static int add_feature_vector(graph *model, const usage *uses, const node *last_
 {
     bool headed = has_head(model, last_layer);
     int x = headed ? find_features(model, uses, last_layer) : model->outputs[0];
-    const node *item = producer_of(model, uses, x);
+    const node *item = usage_producer(uses, model->nodes, x);
     const shape *before = item ? &model->tensors[item->inputs[0]].shape : NULL;
     bool covers = item && item->op == OP_AVERAGE_POOL && tensor_is_vector(model, x) &&
                   item->attributes.window.padding == PADDING_VALID &&
